@@ -1,0 +1,1 @@
+"""Mathematics without I/O: bandits, explanations, features, estimators and simulated worlds."""

@@ -1,0 +1,82 @@
+"""What a policy is: it scores candidates, and learns from feedback."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from policy.arrays import Floats, Vectors
+from policy.candidates import Candidates
+from policy.state import State
+from schemas.config.section import Section
+from schemas.log import Tagging
+
+__all__ = ["Feedback", "Parameters", "Policy", "Query", "Sizes"]
+
+
+class Parameters(Section):
+    """A kind's own keys in its table of the configuration."""
+
+
+class Sizes(NamedTuple):
+    user: int
+    item: int
+
+
+@dataclass(slots=True)
+class Query:
+    user_id: str | None
+    user_vector: Vectors  # (sizes.user,)
+    candidates: Candidates
+    rng: np.random.Generator  # seeded from the request id
+
+
+@dataclass(slots=True)
+class Feedback:
+    """One outcome: distinct items of one decision, with the vectors that it saw."""
+
+    request_id: str
+    user_id: str | None
+    user_vector: Vectors  # (sizes.user,)
+    item_ids: list[str]
+    item_vectors: Vectors  # (n, sizes.item)
+    rewards: Floats  # (n,)
+    correction: bool = False  # the rewards are differences, on impressions that were learned before
+
+
+P = TypeVar("P", bound=Parameters)
+
+
+class Policy(ABC, Generic[P]):
+    """All that a policy learns lives in tables of `state`, which it declares in `__init__`.
+
+    A decider holds a copy whose rows are loaded from outside, so `score` writes no table, and
+    checks `Table.revision` before it trusts anything derived from one.
+    """
+
+    parameters_type: ClassVar[type[Parameters]] = Parameters
+    default_epsilon: ClassVar[float] = 0.0
+
+    def __init__(self, parameters: P, sizes: Sizes, state: State) -> None:
+        self.parameters, self.sizes, self.state = parameters, sizes, state
+
+    @abstractmethod
+    def score(self, query: Query) -> Floats:
+        """A finite score for each candidate. The highest are shown."""
+
+    @abstractmethod
+    def learn(self, feedback: Feedback) -> None:
+        """Changes the state by `feedback` and the state alone: no clock, and no unseeded randomness."""
+
+    def learn_tags(self, tagging: Tagging) -> None:
+        """For a policy whose ranking gains from tags. Clouds are kept for every kind without it."""
+
+    def item_changed(self, item_id: str, vector: Vectors) -> None:
+        """For a policy that keeps something derived from an item's features."""
+
+    def tag_affinity(
+        self, user_id: str | None, user_vector: Vectors, items: Candidates, tag_keys: list[list[str]]
+    ) -> list[Floats] | None:
+        """For a policy with a model of tags: how well each item's `tag_keys` fit it and this user."""
+        return None

@@ -1,0 +1,1 @@
+"""Tag clouds, which say why an item was shown."""

@@ -1,0 +1,1 @@
+"""Metadata, time and image embeddings as vectors."""

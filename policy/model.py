@@ -1,0 +1,142 @@
+"""A model: a policy and its tag clouds, as a fold of the log."""
+
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from policy.arrays import Vectors
+from policy.bandits.registry import parameters_of, policy_class
+from policy.base import Feedback, Policy, Sizes
+from policy.clouds.clouds import Clouds
+from policy.features.base import FeatureSet
+from policy.state import State
+from schemas.config import Config
+from schemas.config.loop import EXTERNAL
+from schemas.log import Entry, Item, Observation, Tagging
+
+# Idle rows are looked for this many times in the span that they may be idle.
+_SWEEPS = 8
+
+
+class ModelSpec(BaseModel):
+    """All that decides what a model makes of its log. A change to it starts a new generation."""
+
+    model_config = ConfigDict(frozen=True)
+
+    kind: str
+    parameters: dict[str, Any]
+    features: str  # the feature set's key
+    sizes: Sizes
+    only_policy: str | None = None  # learn from this policy's traffic alone
+    evict_after: float | None = None
+    skips: tuple[
+        tuple[float, float], ...
+    ] = ()  # outcomes of decisions made in [since, until) are not learned
+
+    @classmethod
+    def from_config(cls, config: Config, name: str, features: FeatureSet) -> "ModelSpec":
+        policy = config.policies[name]
+        return cls(
+            kind=policy.kind,
+            parameters=parameters_of(name, policy).model_dump(mode="json"),
+            features=features.key,
+            sizes=features.sizes,
+            only_policy=name if policy.learn_from == "own" or policy.kind == EXTERNAL else None,
+            evict_after=policy.evict_after,
+        )
+
+
+class Model:
+    def __init__(self, spec: ModelSpec) -> None:
+        self.spec = spec
+        self.state = State()
+        kind = policy_class(spec.kind)
+        parameters = kind.parameters_type.model_validate(spec.parameters)
+        self.policy: Policy[Any] = kind(parameters, spec.sizes, self.state)
+        self.clouds = Clouds(self.state, self.policy)
+        self._totals = self.state.table("totals", "shared", {"impressions": 0, "reward": 0.0})
+
+    @property
+    def impressions(self) -> int:
+        return int(self._totals["impressions"][self._totals.read()])
+
+    @property
+    def reward(self) -> float:
+        return float(self._totals["reward"][self._totals.read()])
+
+    @property
+    def checksum(self) -> str:
+        """Of the state as of its last `checkpoint`."""
+        return f"{self.state.digest:016x}"
+
+    def layout(self) -> dict[str, str]:
+        """Two models with one layout can read each other's rows."""
+        return {name: str(table.data.dtype.descr) for name, table in self.state.tables.items()}
+
+    def apply(self, entry: Entry) -> None:
+        before = float(self._totals["touched"][self._totals.read()])
+        self.state.now = max(before, entry.time)
+        totals = self._totals.touch()
+        if self.spec.evict_after:
+            self._evict(before, self.spec.evict_after)
+        if isinstance(entry, Observation):
+            self._observe(entry, totals)
+        elif isinstance(entry, Tagging):
+            self.policy.learn_tags(entry)
+            self.clouds.learn(entry)
+        elif isinstance(entry, Item):
+            self._describe(entry)
+        elif entry.removed:
+            self.erase_user(entry.user_id)
+
+    def erase_user(self, user_id: str) -> None:
+        for table in self.state.of("user"):
+            table.drop(user_id)
+
+    def _observe(self, seen: Observation, totals: int) -> None:
+        spec = self.spec
+        if spec.only_policy not in (None, seen.policy):
+            return
+        if spec.skips and any(since <= seen.decided_at < until for since, until in spec.skips):
+            return
+        count = len(seen.item_ids)
+        user, items = seen.vectors.get(spec.features, (None, None))
+        correction = seen.kind == "correction"
+        self.policy.learn(
+            Feedback(
+                seen.request_id,
+                seen.user_id,
+                _vectors(user, spec.sizes.user),
+                seen.item_ids,
+                _vectors(items, count * spec.sizes.item).reshape(count, -1),
+                np.array(seen.rewards),
+                correction,
+            )
+        )
+        self._totals["reward"][totals] += sum(seen.rewards)
+        if not correction:
+            self._totals["impressions"][totals] += count
+
+    def _describe(self, item: Item) -> None:
+        if item.removed:
+            for table in self.state.of("item"):
+                table.drop(item.item_id)
+            return
+        self.policy.item_changed(
+            item.item_id, _vectors(item.vectors.get(self.spec.features), self.spec.sizes.item)
+        )
+        self.clouds.describe(item.item_id, item.tags)
+
+    def _evict(self, before: float, idle: float) -> None:
+        period = idle / _SWEEPS
+        if self.state.now // period > before // period:
+            for table in self.state.tables.values():
+                if table.entity != "shared":
+                    for key in table.idle_since(self.state.now - idle):
+                        table.drop(key)
+
+
+def _vectors(data: bytes | None, size: int) -> Vectors:
+    """Zeros where the log has none for this feature set: another set's would mean something else."""
+    return np.frombuffer(data or bytes(4 * size), np.float32)

@@ -1,0 +1,238 @@
+"""Model state: named arrays with a row per user, item or tag, and a few shared ones.
+
+Checkpoints, followers, export, erasure and eviction all work on these rows, for every policy.
+Where a row lies in its table differs from one process to the next, so arithmetic over many rows
+must take them in the order of their keys.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Literal, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
+
+from policy.arrays import Rows
+from policy.candidates import Candidates, ItemIndex
+
+__all__ = ["UNSEEN", "State", "Table"]
+
+UNSEEN = 0  # the row that stands for every key without one. It holds the blank values
+
+Entity = Literal["user", "item", "tag", "shared"]
+_SHARED_KEY = ""
+
+
+class Row(NamedTuple):
+    table: str
+    key: str
+    data: bytes | None  # None when it was dropped
+
+
+def row_digest(table: str, key: str, data: bytes) -> int:
+    """A model's checksum is the sum of these, so it follows changes without a pass over the rest."""
+    return xxh3_64_intdigest(data, xxh3_64_intdigest(f"{table}/{key}".encode()))
+
+
+class Table:
+    """Rows of one shape, made on first use.
+
+    `table["name"]` is one column for all rows. It moves when the table grows: take it after `touch`.
+    """
+
+    def __init__(
+        self,
+        state: "State",
+        name: str,
+        entity: Entity,
+        blank: Mapping[str, Any],
+        start: Callable[[str, int], None] | None,
+        served: bool,
+    ) -> None:
+        self.name, self.entity, self.served = name, entity, served
+        self._state, self._start = state, start
+        columns = {"touched": np.float64(0), **{column: np.asarray(value) for column, value in blank.items()}}
+        dtype = np.dtype(
+            [(column, value.dtype, value.shape) for column, value in columns.items()], align=True
+        )
+        self._adopt(np.zeros(16, dtype))
+        for column, value in columns.items():
+            self._columns[column][UNSEEN] = value
+        self.index: dict[str, int] = {}
+        self.keys: list[str | None] = [None]
+        self.revision = 0  # rises with every change, for caches of derived values
+        self._free: list[int] = []
+        self._watchers: list[set[str]] = []
+        self._aligned: WeakKeyDictionary[ItemIndex, Rows] = WeakKeyDictionary()
+        # Keys changed since the last checkpoint, with the digest that their rows had then.
+        self._unsaved: dict[str, int] = {}
+
+    def _adopt(self, data: NDArray[np.void]) -> None:
+        self.data = data
+        self._bytes = data.view(np.uint8).reshape(len(data), -1)
+        self._columns = {column: data[column] for column in data.dtype.names or ()}
+
+    def __getitem__(self, column: str) -> NDArray[Any]:
+        return self._columns[column]
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def find(self, key: str | None) -> int:
+        return UNSEEN if key is None else self.index.get(key, UNSEEN)
+
+    def lookup(self, candidates: Candidates) -> Rows:
+        """The candidates' rows in this table, without a dictionary look-up for each."""
+        ids = candidates.index.ids
+        aligned = self._aligned.get(candidates.index)
+        known = 0 if aligned is None else len(aligned)
+        if aligned is None or known < len(ids):
+            new = np.array([self.index.get(item_id, UNSEEN) for item_id in ids[known:]], np.intp)
+            aligned = self._aligned[candidates.index] = (
+                new if aligned is None else np.concatenate([aligned, new])
+            )
+        return aligned.take(candidates.rows)
+
+    def touch(self, key: str = _SHARED_KEY) -> int:
+        """The key's row, to be written. Only touched rows are checkpointed."""
+        row = self.index.get(key, UNSEEN)
+        self._will_change(key, row)
+        if row == UNSEEN:
+            row = self._allocate(key)
+            self._bytes[row] = self._bytes[UNSEEN]
+            if self._start:
+                self._start(key, row)
+        self._columns["touched"][row] = self._state.now
+        return row
+
+    def read(self) -> int:
+        """The one row of a shared table, to be read."""
+        return self.index.get(_SHARED_KEY, UNSEEN)
+
+    def drop(self, key: str) -> None:
+        if row := self.index.get(key, UNSEEN):
+            self._will_change(key, row)
+            self._release(key)
+
+    def idle_since(self, time: float) -> list[str]:
+        """The keys last touched before `time`, in order."""
+        rows = np.flatnonzero(self._columns["touched"][: len(self.keys)] < time)
+        return sorted(key for row in rows.tolist() if (key := self.keys[row]) is not None)
+
+    def watch(self) -> set[str]:
+        """A set that gains each key that is touched, dropped or loaded. Its owner empties it."""
+        self._watchers.append(set(self.index))
+        return self._watchers[-1]
+
+    def load(self, key: str, data: bytes | None) -> None:
+        """Takes a row as it was stored, or forgets it. Neither is a change to checkpoint."""
+        self._notify(key)
+        if data is not None:
+            row = self.index.get(key) or self._allocate(key)
+            self._bytes[row] = np.frombuffer(data, np.uint8)
+        elif key in self.index:
+            self._release(key)
+
+    def reserve(self, rows: int) -> None:
+        if rows > len(self.data):
+            used = self._bytes[: len(self.keys)]
+            self._adopt(np.zeros(rows, self.data.dtype))
+            self._bytes[: len(used)] = used
+
+    def row(self, key: str) -> Row:
+        row = self.index.get(key)
+        return Row(self.name, key, self._bytes[row].tobytes() if row else None)
+
+    def take_unsaved(self) -> dict[str, int]:
+        unsaved, self._unsaved = self._unsaved, {}
+        return unsaved
+
+    def _will_change(self, key: str, row: int) -> None:
+        if key not in self._unsaved:
+            self._unsaved[key] = row_digest(self.name, key, self._bytes[row].tobytes()) if row else 0
+        self._notify(key)
+
+    def _notify(self, key: str) -> None:
+        self.revision += 1
+        for watcher in self._watchers:
+            watcher.add(key)
+
+    def _allocate(self, key: str) -> int:
+        if self._free:
+            row = self._free.pop()
+            self.keys[row] = key
+        else:
+            row = len(self.keys)
+            if row == len(self.data):
+                self.reserve(row + row // 2)
+            self.keys.append(key)
+        self.index[key] = row
+        self._realign(key, row)
+        return row
+
+    def _release(self, key: str) -> None:
+        row = self.index.pop(key)
+        self.keys[row] = None
+        self._bytes[row] = self._bytes[UNSEEN]
+        self._free.append(row)
+        self._realign(key, UNSEEN)
+
+    def _realign(self, key: str, row: int) -> None:
+        if self._aligned:
+            for index, aligned in self._aligned.items():
+                if (place := index.rows.get(key, len(aligned))) < len(aligned):
+                    aligned[place] = row
+
+
+class State:
+    """All tables of one model."""
+
+    def __init__(self) -> None:
+        self.tables: dict[str, Table] = {}
+        self.now = 0.0  # the latest time in the log so far
+        self.digest = 0  # of the rows as of the last `checkpoint` or `restore`
+
+    def table(
+        self,
+        name: str,
+        entity: Entity,
+        blank: Mapping[str, Any],
+        *,
+        start: Callable[[str, int], None] | None = None,
+        served: bool = True,
+    ) -> Table:
+        """Declares a table.
+
+        `blank` gives each column's type, shape and first value, and `start(key, row)` may change those of a
+        new row. Tables of users, items and tags are keyed by id: erasure and eviction rely on that.
+        Deciders load users' rows on demand, and never load a table that is not `served`.
+        """
+        self.tables[name] = Table(self, name, entity, blank, start, served)
+        return self.tables[name]
+
+    def of(self, entity: Entity) -> list[Table]:
+        return [table for table in self.tables.values() if table.entity == entity]
+
+    def rows(self) -> Iterator[Row]:
+        for table in self.tables.values():
+            for key in sorted(table.index):
+                yield table.row(key)
+
+    def restore(self, row: Row) -> None:
+        """Adds one stored row to a state that does not have it yet."""
+        if row.data is not None:
+            self.tables[row.table].load(row.key, row.data)
+            self.digest = (self.digest + row_digest(row.table, row.key, row.data)) % 2**64
+
+    def checkpoint(self) -> list[Row]:
+        """The rows that changed since the last call. Brings `digest` up to date."""
+        changed = []
+        for table in self.tables.values():
+            for key, before in table.take_unsaved().items():
+                row = table.row(key)
+                after = 0 if row.data is None else row_digest(row.table, key, row.data)
+                if after != before:
+                    self.digest = (self.digest + after - before) % 2**64
+                    changed.append(row)
+        return changed

@@ -1,0 +1,39 @@
+"""The configuration file, one model per table."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from schemas.config.features import FeaturesConfig
+from schemas.config.loop import CloudsConfig, ExperimentConfig, JoinConfig, PolicyConfig, SlateConfig
+from schemas.config.mapping import MappingConfig
+from schemas.config.operations import WorkerConfig
+from schemas.config.section import Section
+from schemas.config.servers import DatabaseConfig, KafkaConfig
+
+__all__ = ["Config"]
+
+# A policy's name is part of its consumer group's.
+PolicyName = Annotated[str, Field(pattern=r"^[\w.-]{1,64}$")]
+
+
+class Config(Section):
+    kafka: KafkaConfig = KafkaConfig()
+    database: DatabaseConfig = DatabaseConfig()
+    slate: SlateConfig = SlateConfig()
+    join: JoinConfig = JoinConfig()
+    clouds: CloudsConfig = CloudsConfig()
+    features: FeaturesConfig = FeaturesConfig()
+    experiment: ExperimentConfig = ExperimentConfig()
+    mapping: MappingConfig = MappingConfig()
+    worker: WorkerConfig = WorkerConfig()
+    policies: dict[PolicyName, PolicyConfig] = {"main": PolicyConfig()}
+
+    @model_validator(mode="after")
+    def _shares_sum_to_one(self) -> Self:
+        total = sum(policy.share for policy in self.policies.values())
+        if abs(total - 1) > 1e-6:
+            raise ValueError(
+                f"policies: each share is 1 unless set, and they sum to {total:g}; make them sum to 1"
+            )
+        return self

@@ -1,0 +1,72 @@
+"""Where Kafka and the database are, and how to get in."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self, get_args
+
+from pydantic import Field, SecretStr, field_validator, model_validator
+
+from schemas.config.section import Section
+from schemas.errors import suggest
+from schemas.fields import Time
+
+Stream = Literal[
+    "items", "users", "requests", "decisions", "clicks", "tags", "outcomes", "dead-letters", "log"
+]
+STREAMS: tuple[Stream, ...] = get_args(Stream)
+STREAM_OF_TYPE: dict[str, Stream] = {
+    "item": "items",
+    "user": "users",
+    "request": "requests",
+    "decision": "decisions",
+    "click": "clicks",
+    "tag": "tags",
+}
+TYPE_OF_STREAM = {stream: name for name, stream in STREAM_OF_TYPE.items()}
+
+TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
+
+
+class KafkaConfig(Section):
+    bootstrap: str = "localhost:9092"
+    prefix: TopicName = "slateloop"
+    topics: dict[str, TopicName] = {}
+    create_topics: bool = True
+    partitions: int = Field(4, ge=1)
+    replication: int | None = Field(None, ge=1)
+    start: Literal["earliest", "latest"] | Time = "earliest"
+    compression: Literal["gzip", "snappy", "lz4", "zstd"] | None = None
+    security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    username: str | None = None
+    password: SecretStr | None = None
+    ca_file: Path | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
+
+    @field_validator("topics")
+    @classmethod
+    def _known_streams(cls, topics: dict[str, str]) -> dict[str, str]:
+        topics = {name.replace("_", "-"): topic for name, topic in topics.items()}
+        for name in topics:
+            if name not in STREAMS:
+                raise ValueError(f"unknown key '{name}'; {suggest(name, STREAMS)}")
+        return topics
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.security_protocol.startswith("SASL") and not (self.username and self.password):
+            raise ValueError("SASL needs username, and password or SLATELOOP_KAFKA_PASSWORD")
+        if len({self.topic(stream) for stream in STREAMS}) < len(STREAMS):
+            raise ValueError("each name in topics needs a topic of its own")
+        return self
+
+    def topic(self, stream: Stream) -> str:
+        return self.topics.get(stream) or f"{self.prefix}.{stream}"
+
+    def group(self, role: str) -> str:
+        return f"{self.prefix}.{role}"
+
+
+class DatabaseConfig(Section):
+    url: SecretStr = SecretStr("postgresql://slateloop@localhost:5432/slateloop")
+    schema_name: str | None = Field(None, alias="schema", pattern=r"^[a-z_][a-z0-9_]{0,62}$")

@@ -1,0 +1,196 @@
+"""The events of the public contract."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from schemas import limits
+from schemas.fields import Features, Id, Ids, Number, OptionalId, Reward, Tags, Text, Time
+
+__all__ = [
+    "SCHEMA_VERSION",
+    "Click",
+    "DeadLetter",
+    "Decision",
+    "ItemEvent",
+    "Outcome",
+    "Request",
+    "TagEvent",
+    "UserEvent",
+]
+
+SCHEMA_VERSION = 1
+SEEN = "seen"
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(extra="ignore", defer_build=True)
+
+
+class ItemEvent(_Model):
+    """Adds or changes an item. An absent field or feature stays as it was, and null clears it."""
+
+    type: Literal["item"] = "item"
+    item_id: Id
+    time: Time | None = None
+    published: Time | None = None
+    title: Text | None = None
+    author_id: OptionalId = None
+    features: Features | None = None
+    tags: Tags | None = None
+    image: Text | None = Field(None, description="A path inside the configured folder, or a URL")
+    embedding: Annotated[list[Number], Field(max_length=limits.EMBEDDING)] | None = None
+    removed: bool | None = None
+
+
+class UserEvent(_Model):
+    """Adds or changes a user, merging as items do. `removed` erases the user's stored rows."""
+
+    type: Literal["user"] = "user"
+    user_id: Id
+    time: Time | None = None
+    features: Features | None = None
+    removed: bool | None = None
+
+
+class Request(_Model):
+    """Asks for a slate."""
+
+    type: Literal["request"] = "request"
+    request_id: Id
+    user_id: OptionalId = None
+    time: Time | None = None
+    context: Features | None = None
+    candidates: Ids | None = Field(None, description="The slate comes from these alone")
+    exclude: Ids | None = None
+    size: Annotated[int, Field(ge=1, le=limits.SLATE)] | None = None
+
+
+class Click(_Model):
+    """Feedback on one impression, named by its request or by its user."""
+
+    type: Literal["click"] = "click"
+    item_id: Id
+    request_id: OptionalId = None
+    user_id: OptionalId = None
+    time: Time | None = None
+    reward: Reward | None = Field(None, description="Without it: the action's configured reward, or 1")
+    action: OptionalId = Field(
+        "click", description="`seen` says that the item was on screen, and earns nothing"
+    )
+    event_id: OptionalId = None
+
+    @model_validator(mode="after")
+    def _names_an_impression(self) -> Self:
+        if self.request_id is None and self.user_id is None:
+            raise ValueError("request_id: a click needs a request_id or a user_id")
+        return self
+
+
+class TagEvent(_Model):
+    """A user puts tags on an item, or with `removed` withdraws them."""
+
+    type: Literal["tag"] = "tag"
+    user_id: Id
+    item_id: Id
+    tags: Tags
+    time: Time | None = None
+    event_id: OptionalId = None
+    removed: bool | None = None
+    reward: Reward | None = Field(
+        None, description="How well the tags fit, where that is graded. 1 without it"
+    )
+
+
+class CloudTag(_Model):
+    tag: str
+    weight: float
+
+
+class SlateItem(_Model):
+    item_id: Id
+    position: Annotated[int, Field(ge=1, le=limits.CANDIDATES)] | None = Field(None, description="From 1")
+    score: Number | None = None
+    probability: Annotated[float, Field(ge=0, le=1)] | None = Field(
+        None, description="The item's chance at this position"
+    )
+    explored: bool = False
+    tags: list[CloudTag] = []
+
+
+class Decision(_Model):
+    """A slate. Slateloop fills every field; a platform's own ranker may leave out the optional ones."""
+
+    type: Literal["decision"] = "decision"
+    schema_version: int = SCHEMA_VERSION
+    request_id: Id
+    user_id: OptionalId = None
+    time: Time | None = None
+    policy: OptionalId = None
+    model_version: Text | None = None
+    items: Annotated[list[SlateItem], Field(max_length=limits.SLATE)]
+    external: bool = Field(False, description="With no items: the platform's own ranker is to answer")
+    context: Features | None = Field(None, description="The request's, on a platform's own decisions")
+    trace: str | None = Field(None, description="In files: the record's trace header, in base64")
+
+    @model_validator(mode="after")
+    def _shows_an_item_once(self) -> Self:
+        if len({item.item_id for item in self.items}) < len(self.items):
+            raise ValueError("items: an item_id stands twice")
+        return self
+
+
+class OutcomeItem(_Model):
+    item_id: Id
+    position: int
+    reward: float
+
+
+class Outcome(_Model):
+    """What became of impressions. A correction's reward is a difference, and it adds no impression."""
+
+    type: Literal["outcome"] = "outcome"
+    schema_version: int = SCHEMA_VERSION
+    outcome_id: str
+    sequence: int = Field(description="Rises along a partition; a repeat does not")
+    request_id: Id
+    user_id: OptionalId
+    policy: str
+    time: Time
+    kind: Literal["click", "timeout", "correction"]
+    items: list[OutcomeItem]
+
+
+class TopicSource(_Model):
+    topic: str
+    partition: int
+    offset: int
+
+
+class FileSource(_Model):
+    file: str
+    line: int
+
+
+class DeadLetter(_Model):
+    """A record that could not be used, with the reason."""
+
+    type: Literal["dead_letter"] = "dead_letter"
+    schema_version: int = SCHEMA_VERSION
+    id: str
+    reason: str
+    source: TopicSource | FileSource
+    value_base64: str
+    truncated: bool
+
+
+InputEvent = ItemEvent | UserEvent | Request | Click | TagEvent | Decision
+
+INPUT_TYPES: dict[str, type[InputEvent]] = {
+    "item": ItemEvent,
+    "user": UserEvent,
+    "request": Request,
+    "click": Click,
+    "tag": TagEvent,
+    "decision": Decision,
+}

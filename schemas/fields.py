@@ -1,0 +1,102 @@
+"""The types of field that events and the configuration share."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, PlainValidator, WithJsonSchema
+
+from schemas import limits
+from schemas.times import format_time, parse_duration, parse_time
+
+Scalar = str | int | float | bool
+FeatureValue = Scalar | list[Scalar]
+
+
+def _check_text(text: str, longest: int = limits.TEXT_LENGTH) -> str:
+    if len(text) > longest:
+        raise ValueError(f"is longer than {longest} characters")
+    if "\0" in text:
+        raise ValueError("holds a NUL character")
+    if not text.isascii():
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            raise ValueError("holds a lone surrogate") from None
+    return text
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, int) and not isinstance(value, bool):
+        return str(value)
+    # Spreadsheets and data frames write 7 as 7.0. Past 2⁵³ they have lost digits.
+    if isinstance(value, float) and abs(value) <= 2**53:
+        return str(int(value) if value.is_integer() else value)
+    raise ValueError("must be text or an exact number")
+
+
+def _id(value: object) -> str:
+    if value == "":
+        raise ValueError("is empty")
+    return _check_text(_as_text(value), limits.ID_LENGTH)
+
+
+def _scalar(value: object) -> Scalar:
+    if isinstance(value, str):
+        return _check_text(value)
+    if not isinstance(value, int | float):
+        raise ValueError("must be text, a number, a boolean or a list of those")
+    if not abs(value) <= limits.NUMBER:
+        raise ValueError(f"must be a finite number within ±{limits.NUMBER:g}")
+    return value
+
+
+def _feature(value: object) -> FeatureValue:
+    if not isinstance(value, list):
+        return _scalar(value)
+    if len(value) > limits.FEATURE_LIST:
+        raise ValueError(f"has more than {limits.FEATURE_LIST} entries")
+    return [_scalar(entry) for entry in value if entry is not None]
+
+
+def _types(*names: str, **rest: Any) -> WithJsonSchema:
+    return WithJsonSchema({"type": list(names), **rest})
+
+
+Id = Annotated[str, PlainValidator(_id), _types("string", "integer", minLength=1, maxLength=limits.ID_LENGTH)]
+OptionalId = Annotated[Id | None, BeforeValidator(lambda value: None if value == "" else value)]
+Text = Annotated[
+    str,
+    PlainValidator(lambda value: _check_text(_as_text(value))),
+    _types("string", "number", maxLength=limits.TEXT_LENGTH),
+]
+TagText = Annotated[
+    str,
+    PlainValidator(lambda value: _check_text(_as_text(value), limits.TAG_LENGTH)),
+    _types("string", "number", maxLength=limits.TAG_LENGTH),
+]
+Tags = Annotated[list[TagText], Field(max_length=limits.TAGS)]
+Ids = Annotated[
+    list[Id], Field(max_length=limits.CANDIDATES), AfterValidator(lambda ids: list(dict.fromkeys(ids)))
+]
+Number = Annotated[float, Field(allow_inf_nan=False, ge=-limits.NUMBER, le=limits.NUMBER)]
+Reward = Annotated[float, Field(allow_inf_nan=False, ge=-limits.REWARD, le=limits.REWARD)]
+Feature = Annotated[
+    FeatureValue,
+    PlainValidator(_feature),
+    _types("string", "number", "boolean", "array", items={"type": ["string", "number", "boolean"]}),
+]
+Features = Annotated[dict[Text, Feature | None], Field(max_length=limits.FEATURES)]
+Time = Annotated[
+    float,
+    PlainValidator(parse_time),
+    PlainSerializer(format_time, when_used="json"),
+    _types(
+        "string", "number", description="ISO 8601 (UTC without an offset), or epoch seconds or milliseconds"
+    ),
+]
+Duration = Annotated[
+    float,
+    PlainValidator(parse_duration),
+    _types("string", "number", description='Seconds, or text such as "10m", "24h" or "7d"'),
+]

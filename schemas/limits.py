@@ -1,0 +1,16 @@
+"""The most that an event may hold. Past a limit it is refused, with the field's name."""
+
+RECORD_BYTES = 1_048_576
+NESTING = 64
+ID_LENGTH = 512
+TAG_LENGTH = 256
+TEXT_LENGTH = 20_000
+TAGS = 1_000
+FEATURES = 1_000
+FEATURE_LIST = 5_000
+EMBEDDING = 16_384
+CANDIDATES = 20_000
+SLATE = 1_000
+# Wide enough for epoch nanoseconds, and still a 64-bit integer.
+NUMBER = 9e18
+REWARD = 1e9

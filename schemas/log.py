@@ -1,0 +1,144 @@
+"""The internal log, and the traces that feed it, in MessagePack.
+
+These are stored formats: a new field goes at the end of its struct, with a default.
+Vectors are little-endian float32 bytes, under the key of their feature set.
+"""
+
+from typing import Literal
+
+import msgspec
+
+from schemas.fields import FeatureValue
+
+LOG_FORMAT = 1
+TRACE_HEADER = "slateloop-trace"
+
+OutcomeKind = Literal["click", "timeout", "correction"]
+# The user's vector, and the items' vectors one after another.
+SeenVectors = dict[str, tuple[bytes, bytes]]
+
+
+class _Struct(msgspec.Struct, array_like=True, gc=False):
+    pass
+
+
+class Item(_Struct, tag="item"):
+    """All that is known of an item once its events are merged."""
+
+    item_id: str
+    number: int  # from 0 in order of arrival, and never reused
+    time: float  # of its latest event
+    first_seen: float
+    published: float | None = None
+    title: str | None = None
+    author_id: str | None = None
+    features: dict[str, FeatureValue] = {}
+    tags: list[str] = []
+    image: str | None = None
+    embedding: bytes | None = None  # as the platform gave it
+    image_embeddings: dict[str, bytes] = {}  # of `image`, by network
+    removed: bool = False
+    deleted: bool = False  # by a tombstone, so that a later event starts it afresh
+    vectors: dict[str, bytes] = {}
+
+    @property
+    def born(self) -> float:
+        return self.first_seen if self.published is None else self.published
+
+
+class User(_Struct, tag="user"):
+    user_id: str
+    time: float
+    features: dict[str, FeatureValue] = {}
+    removed: bool = False
+
+
+class Observation(_Struct, tag="outcome"):
+    """An outcome, with what its decision saw."""
+
+    request_id: str
+    user_id: str | None
+    policy: str
+    kind: OutcomeKind
+    time: float
+    decided_at: float
+    item_ids: list[str]
+    positions: list[int]
+    rewards: list[float]
+    vectors: SeenVectors = {}
+    context: dict[str, FeatureValue] = {}
+    number: int = 0  # among its decision's outcomes
+    sequence: int = 0  # among all outcomes
+
+
+class TagUse(_Struct):
+    key: str  # the same for all spellings
+    spelling: str
+    uses: int  # 1 when it is new for this user and item, 0 for a repeat, -1 when it is withdrawn
+    taggers: int  # the change in the number of distinct users of this tag
+
+
+class Tagging(_Struct, tag="tagging"):
+    user_id: str
+    item_id: str
+    time: float
+    tags: list[TagUse]
+    reward: float = 1.0
+
+
+Entry = Item | User | Observation | Tagging
+
+
+class Marks(_Struct):
+    """How far the join may go, in event time."""
+
+    clock: float  # windows that end by this time close
+    decided: float  # every decision up to this time has been read
+    forget: float  # ids, closed slates and waiting clicks that expire before this time go
+
+
+class Step(_Struct):
+    """One transaction's inputs, from which a restored database does it again."""
+
+    stage: str
+    wall: float
+    ranges: list[tuple[str, int, int, int]] = []  # topic, partition, first offset, next offset
+    marks: Marks | None = None
+    records: int = 1  # how many log records it fills
+
+
+class LogRecord(_Struct):
+    """One Kafka record of the log. Readers take the next `sequence` and drop any other."""
+
+    format: int
+    sequence: int
+    entries: list[Entry]
+    step: Step | None = None  # on the first record of a transaction
+
+
+class Shown(_Struct):
+    """A decision as the join needs it."""
+
+    request_id: str
+    user_id: str | None
+    policy: str
+    time: float
+    item_ids: list[str]
+    positions: list[int]
+    vectors: SeenVectors = {}
+    context: dict[str, FeatureValue] = {}
+
+
+class Trace(_Struct):
+    """What a decision saw. It travels in the header `TRACE_HEADER` of the decision's record."""
+
+    shown: Shown
+    candidate_numbers: bytes = b""  # the `Item.number`s of a sample from the pool, as uint32
+    candidate_ids: list[str] = []  # the candidates, where the request gave them
+
+
+encode = msgspec.msgpack.Encoder().encode
+decode_record = msgspec.msgpack.Decoder(LogRecord).decode
+decode_trace = msgspec.msgpack.Decoder(Trace).decode
+decode_item = msgspec.msgpack.Decoder(Item).decode
+decode_user = msgspec.msgpack.Decoder(User).decode

@@ -1,0 +1,1 @@
+"""The stages, the agents that drive them, replay, the web pages and the command line."""

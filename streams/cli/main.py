@@ -1,0 +1,66 @@
+"""The `slateloop` command."""
+
+import sys
+from importlib import import_module
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+from threadpoolctl import threadpool_limits
+
+from schemas.errors import UserError
+
+# Each has a module of its name beside this one, with a Typer `app`. Only the one that runs is imported.
+COMMANDS = (
+    "demo",
+    "stack",
+    "init",
+    "worker",
+    "send",
+    "tail",
+    "pipe",
+    "status",
+    "serve",
+    "replay",
+    "evaluate",
+    "simulate",
+    "tune",
+    "features",
+    "model",
+    "dead-letters",
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(version("slateloop"))
+        raise typer.Exit
+
+
+def _root(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Slates that learn from each click within seconds, and say why. Start with `slateloop demo`."""
+
+
+def main() -> None:
+    root = typer.Typer(
+        callback=_root, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+    )
+    arguments = sys.argv[1:] or ["--help"]
+    for name in [arguments[0]] if arguments[0] in COMMANDS else COMMANDS:
+        root.add_typer(import_module(f"streams.cli.{name.replace('-', '_')}").app)
+    # The matrices are small, and a checksum must not depend on the number of cores.
+    threadpool_limits(1, user_api="blas")
+    try:
+        sys.exit(root(arguments, prog_name="slateloop", standalone_mode=False))
+    except UserError as error:
+        print(f"slateloop: {error}", file=sys.stderr)
+        sys.exit(2)
+    except typer.TyperException as error:
+        print(f"slateloop: {error.format_message()} See --help.", file=sys.stderr)
+        sys.exit(2)
+
+
+if __name__ == "__main__":
+    main()
