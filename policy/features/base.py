@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 
+import numpy as np
+
 from policy.arrays import Vectors
 from policy.base import Sizes
 from schemas.fields import FeatureValue
@@ -16,6 +18,7 @@ class FeatureSet(ABC):
 
     key: str
     sizes: Sizes
+    network: str | None = None  # which of `Item.image_embeddings` it reads
 
     @abstractmethod
     def user(self, features: Metadata, context: Metadata, time: float) -> Vectors:
@@ -24,3 +27,8 @@ class FeatureSet(ABC):
     @abstractmethod
     def item(self, item: Item) -> Vectors:
         """The unit vector of an item, or zeros where nothing is known of it."""
+
+    def embedding(self, item: Item) -> Vectors | None:
+        """The item's ready embedding, or else its image's."""
+        data = item.embedding or item.image_embeddings.get(self.network or "")
+        return np.frombuffer(data, np.float32) if data else None
