@@ -120,6 +120,7 @@ class Model:
 
     def _describe(self, item: Item) -> None:
         if item.removed:
+            self.clouds.describe(item.item_id, [])
             for table in self.state.of("item"):
                 table.drop(item.item_id)
             return

@@ -49,9 +49,10 @@ class Table:
         blank: Mapping[str, Any],
         start: Callable[[str, int], None] | None,
         served: bool,
+        pinned: str | None,
     ) -> None:
         self.name, self.entity, self.served = name, entity, served
-        self._state, self._start = state, start
+        self._state, self._start, self._pinned = state, start, pinned
         columns = {"touched": np.float64(0), **{column: np.asarray(value) for column, value in blank.items()}}
         dtype = np.dtype(
             [(column, value.dtype, value.shape) for column, value in columns.items()], align=True
@@ -116,8 +117,10 @@ class Table:
             self._release(key)
 
     def idle_since(self, time: float) -> list[str]:
-        """The keys last touched before `time`, in order."""
+        """The keys last touched before `time` that are not pinned, in order."""
         rows = np.flatnonzero(self._columns["touched"][: len(self.keys)] < time)
+        if self._pinned:
+            rows = rows[self._columns[self._pinned][rows] == 0]
         return sorted(key for row in rows.tolist() if (key := self.keys[row]) is not None)
 
     def watch(self) -> set[str]:
@@ -201,14 +204,16 @@ class State:
         *,
         start: Callable[[str, int], None] | None = None,
         served: bool = True,
+        pinned: str | None = None,
     ) -> Table:
         """Declares a table.
 
         `blank` gives each column's type, shape and first value, and `start(key, row)` may change those of a
         new row. Tables of users, items and tags are keyed by id: erasure and eviction rely on that.
         Deciders load users' rows on demand, and never load a table that is not `served`.
+        A row is never evicted while its column named by `pinned` is not zero.
         """
-        self.tables[name] = Table(self, name, entity, blank, start, served)
+        self.tables[name] = Table(self, name, entity, blank, start, served, pinned)
         return self.tables[name]
 
     def of(self, entity: Entity) -> list[Table]:

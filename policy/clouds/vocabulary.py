@@ -1,0 +1,96 @@
+"""The tags that a model knows: how often each is used, by how many users, and how it is spelt."""
+
+from itertools import repeat
+
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest, xxh32_intdigest
+
+from policy.arrays import Rows
+from policy.state import UNSEEN, State, Table
+from schemas.log import TagUse
+from schemas.tags import tag_key
+
+
+def tag_id(key: str) -> int:
+    """How rows of users and items name a tag. Never 0, which marks a free slot."""
+    return xxh3_64_intdigest(key.encode()) or 1
+
+
+def spelling_id(spelling: str) -> int:
+    """Tells the spellings of one tag apart. Never 0."""
+    return xxh32_intdigest(spelling.encode()) or 1
+
+
+class Vocabulary:
+    """Text stands only in the tables' keys, so a row is small however long its tag is."""
+
+    def __init__(self, state: State) -> None:
+        # `listed` counts the items whose catalogue entry has the tag. Those keep it from eviction.
+        self.tags = state.table("cloud_tags", "tag", {"uses": 0, "listed": 0, "taggers": 0}, pinned="listed")
+        self._spellings = state.table("cloud_spellings", "tag", {"uses": 0, "listed": 0}, pinned="listed")
+        self._changed_tags, self._changed_spellings = self.tags.watch(), self._spellings.watch()
+        # Derived from the tables by `refresh`.
+        self._rows: dict[int, int] = {}
+        self._variants: dict[str, set[str]] = {}
+        self.commonest: dict[str, str] = {}
+
+    def use(self, use: TagUse) -> None:
+        spelling = use.spelling.strip()
+        if use.uses < 0 and not self._spellings["uses"][self._spellings.find(spelling)]:
+            # Withdrawn in another spelling than it was given in.
+            self.refresh()
+            variants = sorted(self._variants.get(use.key, ()))
+            spelling = max(variants, key=lambda known: self._count(known, "uses"), default=spelling)
+        _add(self._spellings, spelling, uses=use.uses)
+        _add(self.tags, use.key, uses=use.uses, taggers=use.taggers)
+
+    def enlist(self, key: str, spelling: str) -> None:
+        _add(self._spellings, spelling, listed=1)
+        _add(self.tags, key, listed=1)
+
+    def delist(self, tag: int, spelling: int) -> None:
+        self.refresh()
+        if (key := self.tags.keys[self._rows.get(tag, UNSEEN)]) is not None:
+            for known in self._variants.get(key, ()):
+                if spelling_id(known) == spelling:
+                    _add(self._spellings, known, listed=-1)
+            _add(self.tags, key, listed=-1)
+
+    def rows(self, ids: NDArray[np.uint64]) -> Rows:
+        """Rows in `tags`, as of the last `refresh`. `UNSEEN` for a tag that is gone."""
+        return np.fromiter(map(self._rows.get, ids.tolist(), repeat(UNSEEN)), np.intp, len(ids))
+
+    def refresh(self) -> None:
+        """Catches up with the rows that were learned, loaded or evicted since the last call."""
+        while self._changed_tags:
+            key = self._changed_tags.pop()
+            if row := self.tags.find(key):
+                self._rows[tag_id(key)] = row
+            else:
+                self._rows.pop(tag_id(key), None)
+        while self._changed_spellings:
+            spelling = self._changed_spellings.pop()
+            key = tag_key(spelling)
+            variants = {
+                known for known in (spelling, *self._variants.pop(key, ())) if self._spellings.find(known)
+            }
+            self.commonest.pop(key, None)
+            if variants:
+                self._variants[key] = variants
+                self.commonest[key] = max(
+                    sorted(variants),
+                    key=lambda known: self._count(known, "uses") + self._count(known, "listed"),
+                )
+
+    def _count(self, spelling: str, column: str) -> int:
+        return int(self._spellings[column][self._spellings.find(spelling)])
+
+
+def _add(table: Table, key: str, **changes: int) -> None:
+    """Counts stop at zero, as what is taken away may have been evicted already."""
+    row = table.touch(key)
+    for column, change in changes.items():
+        table[column][row] = max(0, table[column][row] + change)
+    if not table["uses"][row] and not table["listed"][row]:
+        table.drop(key)
