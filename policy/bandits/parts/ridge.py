@@ -1,0 +1,51 @@
+"""Ridge regression from its sums: gram = XᵀX and moment = Xᵀr.
+
+Sums don't drift as an updated inverse does, and a correction is just one more term of `moment`.
+A symmetric matrix is packed: its lower triangle, row after row.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+from scipy.linalg import lapack
+
+from policy.arrays import Floats
+
+# Sums may be regrouped for vector instructions. The grouping is fixed when they are compiled.
+kernel = njit(cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+
+
+def blank_sums(size: int) -> dict[str, Any]:
+    return {"gram": np.zeros(size * (size + 1) // 2), "moment": np.zeros(size)}
+
+
+def inverse_root(gram: Floats, size: int, regularization: float) -> Floats:
+    """The upper triangular R with R Rᵀ = (gram + λI)⁻¹."""
+    while True:
+        # Our packed lower triangle is LAPACK's packed upper one.
+        matrix, _ = lapack.dtpttr(size, gram)
+        matrix.flat[:: size + 1] += regularization
+        factor, failed = lapack.dpotrf(matrix, overwrite_a=True)
+        if not failed:
+            root: Floats = lapack.dtrtri(factor, overwrite_c=True)[0]
+            return root
+        regularization *= 10  # it was lost in the rounding of far larger sums
+
+
+@kernel
+def add_rows(gram: Floats, x: Floats) -> None:
+    """gram += xᵀx. Four rows of x go in at once, since the time goes to reading and writing `gram`."""
+    count, size = x.shape
+    fours = count - count % 4
+    for j in range(size):
+        start = j * (j + 1) // 2
+        out = gram[start : start + j + 1]
+        for n in range(0, fours, 4):
+            a, b, c, d = x[n, j], x[n + 1, j], x[n + 2, j], x[n + 3, j]
+            for k in range(j + 1):
+                out[k] += a * x[n, k] + b * x[n + 1, k] + c * x[n + 2, k] + d * x[n + 3, k]
+        for n in range(fours, count):
+            a = x[n, j]
+            for k in range(j + 1):
+                out[k] += a * x[n, k]
