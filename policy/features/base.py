@@ -7,6 +7,7 @@ import numpy as np
 
 from policy.arrays import Vectors
 from policy.base import Sizes
+from policy.features.network import NetworkSpec
 from schemas.fields import FeatureValue
 from schemas.log import Item
 
@@ -18,7 +19,7 @@ class FeatureSet(ABC):
 
     key: str
     sizes: Sizes
-    network: str | None = None  # which of `Item.image_embeddings` it reads
+    network: NetworkSpec | None  # which of `Item.image_embeddings` it reads
 
     @abstractmethod
     def user(self, features: Metadata, context: Metadata, time: float) -> Vectors:
@@ -30,5 +31,5 @@ class FeatureSet(ABC):
 
     def embedding(self, item: Item) -> Vectors | None:
         """The item's ready embedding, or else its image's."""
-        data = item.embedding or item.image_embeddings.get(self.network or "")
+        data = item.embedding or (self.network and item.image_embeddings.get(self.network.name))
         return np.frombuffer(data, np.float32) if data else None

@@ -15,6 +15,7 @@ from policy.arrays import Vectors
 from policy.base import Sizes
 from policy.features.base import FeatureSet, Metadata
 from policy.features.geometry import circles, directions, project, unit
+from policy.features.network import NetworkSpec
 from schemas.config.features import FeaturesConfig
 from schemas.fields import FeatureValue
 from schemas.log import Item
@@ -37,7 +38,7 @@ _YEARS_PER_KNOT = 20
 
 
 class HashedFeatures(FeatureSet):
-    def __init__(self, key: str, sizes: Sizes, network: str | None = None) -> None:
+    def __init__(self, key: str, sizes: Sizes, network: NetworkSpec | None = None) -> None:
         self.key, self.sizes, self.network = key, sizes, network
 
     def user(self, features: Metadata, context: Metadata, time: float) -> Vectors:
@@ -64,7 +65,7 @@ class HashedFeatures(FeatureSet):
         return vector
 
 
-def default_feature_set(config: FeaturesConfig, network: str | None = None) -> FeatureSet:
+def default_feature_set(config: FeaturesConfig, network: NetworkSpec | None = None) -> FeatureSet:
     """The set that `config` describes, under the key that it has where there is no database."""
     return HashedFeatures(f"{DEFAULT_NAME}@1", Sizes(config.user_size, config.item_size), network)
 

@@ -1,0 +1,28 @@
+"""Feature sets in files, for commands without a database and for moving a set between databases."""
+
+from pathlib import Path
+
+from policy.features.base import FeatureSet
+from policy.features.stored import digest, from_bytes, to_bytes
+from schemas.errors import UserError
+
+SUFFIX = ".safetensors"
+
+
+def read_set_file(path: Path) -> FeatureSet:
+    """Its key ends in a digest of its meaning, since a file can be replaced."""
+    try:
+        features = from_bytes("", path.read_bytes())
+    except OSError as error:
+        raise UserError(f"cannot read the feature set {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise UserError(f"{path}: {error}; make one with `slateloop features fit` or `train`") from None
+    features.key = f"{path.stem}@{digest(features)}"
+    return features
+
+
+def write_set_file(features: FeatureSet, path: Path) -> None:
+    try:
+        path.write_bytes(to_bytes(features))
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}") from None
