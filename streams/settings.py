@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from policy.bandits.registry import parameters_of
+from policy.bandits.registry import check_rewards, parameters_of
 from schemas.config import Config
 from schemas.errors import UserError, describe
 
@@ -26,19 +26,23 @@ def load_config(path: Path | None = None) -> Config:
         if (value := os.environ.get(variable)) and isinstance(tables.setdefault(table, {}), dict):
             tables[table][key] = value
     try:
-        return check_config(tables)
+        return check_config(tables, path.parent if path else Path())
     except UserError as error:
         raise UserError(f"{path}: {error}" if path else str(error)) from None
 
 
-def check_config(tables: dict[str, Any]) -> Config:
-    """The configuration that `tables` describe, with each kind's own parameters checked too."""
+def check_config(tables: dict[str, Any], folder: Path = Path()) -> Config:
+    """The configuration that `tables` describe, with each kind's own parameters checked too.
+
+    Relative paths start at `folder`.
+    """
     try:
-        config = Config.model_validate(tables)
+        config = Config.model_validate(tables, context={"folder": folder})
     except ValidationError as error:
         raise UserError(describe(error)) from None
     for name, policy in config.policies.items():
         parameters_of(name, policy)
+        check_rewards(name, policy, config.join)
     return config
 
 

@@ -1,13 +1,17 @@
 """How metadata and images become vectors."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, ValidationInfo
 
-from schemas.config.loop import Period
 from schemas.config.section import Section
+from schemas.fields import Duration
+
+SET_SUFFIX = ".safetensors"
+SET_NAME = r"[\w-][\w.-]{0,63}"
 
 FieldKind = Literal["category", "tags", "number", "binned", "time", "ignore"]
 
@@ -26,6 +30,15 @@ def _host(text: str) -> str:
     return text
 
 
+def _set_reference(text: str, info: ValidationInfo) -> str:
+    if text.endswith(SET_SUFFIX):
+        return str(_beside_the_configuration(Path(text), info))
+    if not re.fullmatch(rf"{SET_NAME}(@[1-9][0-9]{{0,8}})?", text):
+        raise ValueError(f'name a feature set, as in "shop" or "shop@2", or a {SET_SUFFIX} file')
+    return text
+
+
+SetReference = Annotated[str, AfterValidator(_set_reference)]
 LocalPath = Annotated[Path, AfterValidator(_beside_the_configuration)]
 
 
@@ -36,7 +49,7 @@ class ImageConfig(Section):
     hosts: tuple[Annotated[str, AfterValidator(_host)], ...] = ()
     max_bytes: int = Field(20_000_000, ge=1)
     max_pixels: int = Field(64_000_000, ge=1, le=89_000_000)  # where Pillow's own guard begins
-    timeout: Period = 10.0
+    timeout: Duration = Field(10.0, gt=0)
     batch_size: int = Field(16, ge=1, le=1024)
     device: Annotated[str, Field(pattern=r"^(cpu|mps|cuda(:\d+)?)$")] | None = None
     cache: LocalPath | None = None

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, ConfigDict, Field
 
 from schemas import limits
+from schemas.config.features import SetReference
 from schemas.config.section import Section
 from schemas.fields import Duration, Reward
 
@@ -59,7 +60,7 @@ class PolicyConfig(Section):
     share: float = Field(1.0, ge=0, le=1)
     learn_from: Literal["all", "own"] = "all"
     epsilon: float | None = Field(None, ge=0, le=1)
-    features: str | None = None
+    features: SetReference | None = None
     evict_after: Period | None = None
 
     @property

@@ -6,8 +6,6 @@ from policy.features.base import FeatureSet
 from policy.features.stored import digest, from_bytes, to_bytes
 from schemas.errors import UserError
 
-SUFFIX = ".safetensors"
-
 
 def read_set_file(path: Path) -> FeatureSet:
     """Its key ends in a digest of its meaning, since a file can be replaced."""
