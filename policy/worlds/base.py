@@ -42,26 +42,27 @@ class Visit(ABC):
     """A request whose luck is already drawn, so that it can be answered at any time and in any order."""
 
     truth: CloudTruth | None = None
+    cold = False  # the item to be found has hardly been liked before
     click_delay = 0.0  # seconds after the request
     tag_delay = 0.0
 
     def __init__(
-        self, number: int, user_id: str, time: float, offered: list[str], size: int, *, given: bool = True
+        self, world: "World", number: int, user_id: str, offered: list[str], *, given: bool = True
     ) -> None:
         """`offered` is all that could be shown. If it is not `given`, the decider samples its own pool."""
         self.user_id = user_id
-        self.time = time
+        self.time = START + number * world.pace
         self.offered = offered
-        self.size = size
+        self.size: int = world.settings["slate"]["size"]
         self.request = Request.model_construct(
             type="request",
-            request_id=f"visit-{number}",
+            request_id=f"visit-{world.seed}-{number}",  # which seeds the decider too
             user_id=user_id,
-            time=time,
+            time=self.time,
             context=None,
             candidates=offered if given else None,
             exclude=None,
-            size=size,
+            size=self.size,
         )
 
     @abstractmethod
@@ -105,7 +106,9 @@ WorldEvent = ItemEvent | UserEvent | Visit
 class World(ABC):
     """The same seed gives the same events, however often they are asked for."""
 
+    seed: int
     rounds: int  # its usual number of visits
+    pace = PACE
     settings: dict[str, dict[str, Any]] = ROUND_BY_ROUND  # the [slate] and [join] keys that it is made for
     hand_over: float | None = None  # seconds between the models that the decider is given
 

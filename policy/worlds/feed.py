@@ -58,7 +58,7 @@ class Feed(World):
         }
         self._hidden = {} if images else {"image": None, "embedding": None}
         self._item_gap = DAY / items_per_day
-        self._visit_gap = DAY / visits_per_day
+        self.pace = DAY / visits_per_day
 
     def _published(self, arrival: int) -> float:
         return START - POOL_AGE + (arrival + 0.5) * self._item_gap
@@ -71,7 +71,7 @@ class Feed(World):
         ids: list[str] = []
         oldest = 0
         for number in count():
-            now = START + number * self._visit_gap
+            now = START + number * self.pace
             while (published := self._published(len(ids))) <= now:
                 fields = {"item_id": str(len(ids)), "time": now, "published": published, **self._hidden}
                 yield items[len(ids) % len(items)].model_copy(update=fields)
@@ -79,15 +79,13 @@ class Feed(World):
             while self._published(oldest) < now - POOL_AGE:
                 oldest += 1
             visitor = int(rng.integers(len(users)))
-            yield _FeedVisit(self.audience, number, visitor, now, ids[oldest:], rng.random(SLATE))
+            yield _FeedVisit(self, number, visitor, ids[oldest:], rng.random(SLATE))
 
 
 class _FeedVisit(Visit):
-    def __init__(
-        self, audience: Audience, number: int, user: int, time: float, pool: list[str], luck: Floats
-    ) -> None:
-        super().__init__(number, audience.users[user].user_id, time, pool, SLATE, given=False)
-        self._audience = audience
+    def __init__(self, world: Feed, number: int, user: int, pool: list[str], luck: Floats) -> None:
+        super().__init__(world, number, world.audience.users[user].user_id, pool, given=False)
+        self._audience = world.audience
         self._user = user
         self._luck = luck
 

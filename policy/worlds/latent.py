@@ -6,7 +6,7 @@ from itertools import count
 import numpy as np
 
 from policy.arrays import Floats
-from policy.worlds.base import PACE, START, Visit, World, WorldEvent
+from policy.worlds.base import Visit, World, WorldEvent
 from schemas.events import TagEvent
 
 CANDIDATES = 25
@@ -52,7 +52,7 @@ class LatentWorld(World):
 
 class _LatentVisit(Visit):
     def __init__(self, world: LatentWorld, number: int, user: int, offered: list[str], noise: Floats) -> None:
-        super().__init__(number, str(user), START + number * PACE, offered, size=1)
+        super().__init__(world, number, str(user), offered)
         self._world = world
         self._user = user
         self._noise = noise  # η of the recommendation, and of the explanation

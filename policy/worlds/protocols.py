@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from policy.arrays import Floats, Rows
-from policy.worlds.base import PACE, START, Visit, World, WorldEvent
+from policy.worlds.base import START, Visit, World, WorldEvent
 from policy.worlds.dataset import Dataset
 from schemas import limits
 from schemas.errors import UserError
 from schemas.events import TagEvent
 
 OTHERS = 24
+COLD_LIKES = 5  # an item with fewer earlier likes is cold
 # With a visit for every rating and no repeats, each policy would end up showing everything.
 RATINGS_PER_VISIT = 5
 
@@ -47,11 +48,15 @@ class OneAmongMany(World):
         yield from _catalogue(data)
         liked = [set(data.item[pairs].tolist()) for pairs in data.by_user(self._likes)]
         drawable = len(np.unique(self._urn))
+        likes = [0] * len(data.items)
         for number, pair in enumerate(data.in_time_order(self._likes, rng)):
             user, item = int(data.user[pair]), int(data.item[pair])
             offered = self._others(liked[user], min(OTHERS, drawable - len(liked[user])), rng)
             offered.insert(rng.integers(len(offered) + 1), item)
-            yield _LikeVisit(data, number, user, item, data.item_ids[offered].tolist())
+            visit = _LikeVisit(self, number, user, item, data.item_ids[offered].tolist())
+            visit.cold = likes[item] < COLD_LIKES
+            likes[item] += 1
+            yield visit
 
     def _others(self, liked: set[int], count: int, rng: np.random.Generator) -> list[int]:
         others: dict[int, None] = {}
@@ -62,8 +67,9 @@ class OneAmongMany(World):
 
 
 class _LikeVisit(Visit):
-    def __init__(self, data: Dataset, number: int, user: int, item: int, offered: list[str]) -> None:
-        super().__init__(number, data.users[user].user_id, START + number * PACE, offered, size=1)
+    def __init__(self, world: OneAmongMany, number: int, user: int, item: int, offered: list[str]) -> None:
+        data = world.data
+        super().__init__(world, number, data.users[user].user_id, offered)
         self.truth = data.cloud_truth(user, item)
         self._liked = data.items[item].item_id
         self._tags = data.tags.get((user, item))
@@ -116,8 +122,7 @@ class _Shelf:
 
 class _RatedVisit(Visit):
     def __init__(self, world: RatedItems, number: int, user: int, shelf: _Shelf) -> None:
-        user_id = world.data.users[user].user_id
-        super().__init__(number, user_id, START + number * PACE, list(shelf.left), size=1)
+        super().__init__(world, number, world.data.users[user].user_id, list(shelf.left))
         self._world = world
         self._user = user
         self._shelf = shelf

@@ -75,8 +75,7 @@ class Recipes(World):
 
 class _RecipeVisit(Visit):
     def __init__(self, world: Recipes, number: int, user: int, rng: np.random.Generator) -> None:
-        menu = list(world.recipes)
-        super().__init__(number, f"visitor-{user}", START + number * PACE, menu, SLATE, given=False)
+        super().__init__(world, number, f"visitor-{user}", list(world.recipes), given=False)
         self._world = world
         self._chances = world.chances[user]
         style, main = world.tastes[user]
