@@ -57,6 +57,8 @@ class Policy(ABC, Generic[P]):
 
     parameters_type: ClassVar[type[Parameters]] = Parameters
     default_epsilon: ClassVar[float] = 0.0
+    # Configured rewards outside it are refused. An event can still carry one, which `learn` has to bear.
+    reward_range: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
 
     def __init__(self, parameters: P, sizes: Sizes, state: State) -> None:
         self.parameters, self.sizes, self.state = parameters, sizes, state
@@ -68,6 +70,9 @@ class Policy(ABC, Generic[P]):
     @abstractmethod
     def learn(self, feedback: Feedback) -> None:
         """Changes the state by `feedback` and the state alone: no clock, and no unseeded randomness."""
+
+    def prepare_to_learn(self) -> None:
+        """Called as a live learner starts, for slow set-up that would otherwise hold up the first outcome."""
 
     def learn_tags(self, tagging: Tagging) -> None:
         """For a policy whose ranking gains from tags. Clouds are kept for every kind without it."""

@@ -1,0 +1,1 @@
+"""NeuralUCB's network, its buffer of impressions, and its training. Only the last imports torch."""
