@@ -1,5 +1,6 @@
 """The `slateloop` command."""
 
+import os
 import sys
 from importlib import import_module
 from importlib.metadata import version
@@ -28,6 +29,7 @@ COMMANDS = (
     "features",
     "model",
     "dead-letters",
+    "conformance",
 )
 
 
@@ -52,6 +54,7 @@ def main() -> None:
         root.add_typer(import_module(f"streams.cli.{name.replace('-', '_')}").app)
     # The matrices are small, and a checksum must not depend on the number of cores.
     threadpool_limits(1, user_api="blas")
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for SciPy's own copy, which is loaded with a policy
     try:
         sys.exit(root(arguments, prog_name="slateloop", standalone_mode=False))
     except UserError as error:
