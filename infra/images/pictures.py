@@ -1,5 +1,6 @@
 """Pictures as people have them, brought to upright RGB."""
 
+from contextlib import suppress
 from io import BytesIO
 
 from PIL import Image, ImageOps, UnidentifiedImageError, features
@@ -29,7 +30,9 @@ def decode(data: bytes, max_pixels: int, side: int) -> Image.Image:
             raise too_large
         picture.draft(None, (2 * side, 2 * side))
         picture.load()
-        ImageOps.exif_transpose(picture, in_place=True)
+        # Damaged EXIF is common, and leaves the pixels sound.
+        with suppress(Exception):
+            ImageOps.exif_transpose(picture, in_place=True)
         return _rgb(picture)
     except ImageError:
         raise

@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from urllib.parse import quote
 
 import aiohttp
 from yarl import URL
@@ -77,7 +78,7 @@ async def _fetch_all(urls: list[str], config: ImageConfig) -> list[bytes | Image
 async def _fetch(session: aiohttp.ClientSession, image: str, config: ImageConfig) -> bytes | ImageError:
     try:
         async with asyncio.timeout(config.timeout):
-            return await _follow(session, URL(image.strip()), config)
+            return await _follow(session, _as_written(image), config)
     except ImageError as error:
         return error
     except TimeoutError:
@@ -95,12 +96,12 @@ async def _follow(session: aiohttp.ClientSession, url: URL, config: ImageConfig)
     for _ in range(_REDIRECTS + 1):
         if url.scheme not in ("http", "https"):
             raise ImageError("only http and https URLs are fetched")
-        if not any(_matches(url, host) for host in config.hosts):
+        if not is_allowed(url, config.hosts):
             raise ImageError(f"the host {url.host_port_subcomponent} is not in features.image.hosts")
         async with session.get(url, allow_redirects=False) as response:
             status = response.status
             if status in (301, 302, 303, 307, 308) and "Location" in response.headers:
-                url = url.join(URL(response.headers["Location"]))
+                url = url.join(_as_written(response.headers["Location"]))
                 continue
             if status != 200:
                 passing = status >= 500 or status in _PASSING_STATUSES
@@ -112,6 +113,17 @@ async def _follow(session: aiohttp.ClientSession, url: URL, config: ImageConfig)
                 _check_length(len(data), config.max_bytes)
             return bytes(data)
     raise ImageError(f"it redirects more than {_REDIRECTS} times")
+
+
+def _as_written(text: str) -> URL:
+    """Escapes stay as they are, since a signature covers them."""
+    url = URL(quote(text.strip(), safe="%/:?#[]@!$&'()*+,;="), encoded=True)
+    # The host alone is read the usual way, for its case and for international names.
+    return url.with_host(URL(text.strip()).host or "") if url.raw_host else url
+
+
+def is_allowed(url: URL, hosts: Iterable[str]) -> bool:
+    return any(_matches(url, host) for host in hosts)
 
 
 def _matches(url: URL, host: str) -> bool:

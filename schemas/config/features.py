@@ -3,7 +3,6 @@
 import re
 from pathlib import Path
 from typing import Annotated, Literal
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, ValidationInfo
 
@@ -22,11 +21,9 @@ def _beside_the_configuration(path: Path, info: ValidationInfo) -> Path:
 
 
 def _host(text: str) -> str:
-    parts = urlsplit(f"//{text}")
-    if not parts.hostname or parts.netloc != text or "@" in text or "*" in text.removeprefix("*."):
+    match = re.fullmatch(r"((\*\.)?[\w-]+(\.[\w-]+)*|\[[0-9a-fA-F:.]+\])(:(?P<port>[0-9]{1,5}))?", text)
+    if not match or int(match["port"] or 0) > 65535:
         raise ValueError('write a host alone, such as "cdn.example.com", "*.example.com" or "photos:8080"')
-    if parts.port == 0:
-        raise ValueError("the port must be from 1 to 65535")
     return text
 
 
@@ -60,5 +57,5 @@ class FeaturesConfig(Section):
     item_size: int = Field(64, ge=8, le=512)
     image: ImageConfig | None = None
     # Kinds that `features fit` takes instead of inferring them.
-    user_fields: dict[str, FieldKind] = {}
-    item_fields: dict[str, FieldKind] = {}
+    user_fields: dict[str, FieldKind] = Field(default_factory=dict)
+    item_fields: dict[str, FieldKind] = Field(default_factory=dict)
