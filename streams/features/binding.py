@@ -1,26 +1,33 @@
-"""Which feature set each policy uses."""
+"""Which feature set each policy uses. A stored model stays on the key that it was made with."""
 
-from pathlib import Path
+from typing import TYPE_CHECKING
 
-from infra.images.weights import configured_network
 from policy.features.base import FeatureSet
-from policy.features.hashed import DEFAULT_NAME, default_feature_set
+from policy.features.hashed import DEFAULT_NAME
 from schemas.config import Config
 from schemas.config.features import SET_SUFFIX
 from schemas.errors import UserError
-from streams.features.files import read_set_file
+from streams.features.references import described_set
+
+if TYPE_CHECKING:
+    from infra.store.database import Database
+
+__all__ = ["bind_feature_sets"]
 
 
-def bind_feature_sets(config: Config, database: object | None) -> dict[str, FeatureSet]:
+def bind_feature_sets(config: Config, database: "Database | None") -> dict[str, FeatureSet]:
+    """By policy. Policies on one set share one object."""
+    if database is not None:
+        # Commands without servers start sooner without the database's libraries.
+        from streams.features.stored_binding import bind_stored
+
+        return bind_stored(config, database)
     wanted = {name: policy.features or DEFAULT_NAME for name, policy in config.policies.items()}
-    sets = {reference: _without_database(reference, config) for reference in set(wanted.values())}
-    return {name: sets[reference] for name, reference in wanted.items()}
-
-
-def _without_database(reference: str, config: Config) -> FeatureSet:
-    if reference == DEFAULT_NAME:
-        image = config.features.image
-        return default_feature_set(config.features, configured_network(image) if image else None)
-    if reference.endswith(SET_SUFFIX):
-        return read_set_file(Path(reference))
-    raise UserError(f"this command has no database to find the feature set '{reference}' in")
+    sets = {reference: described_set(reference, config.features) for reference in set(wanted.values())}
+    for name, reference in wanted.items():
+        if sets[reference] is None:
+            raise UserError(
+                f"policies.{name}.features: this command has no database to find '{reference}' in; run "
+                f"`slateloop features export {reference} FILE{SET_SUFFIX}` and name that file instead"
+            )
+    return {name: features for name, reference in wanted.items() if (features := sets[reference])}
