@@ -17,6 +17,7 @@ LIKED_ABOVE = 3.0
 
 class Builder:
     def __init__(self) -> None:
+        self.catalogue: str | None = None  # once set, the file that had to list every item
         self._items: list[ItemEvent] = []
         self._users: list[UserEvent] = []
         self._item_rows: dict[str, int] = {}
@@ -27,6 +28,8 @@ class Builder:
 
     def item(self, item_id: str, title: str | None = None, **features: FeatureValue | None) -> int:
         if item_id not in self._item_rows:
+            if self.catalogue:
+                raise ValueError(f"the film {item_id[:40]!r} is not in {self.catalogue}")
             known = {name: value for name, value in features.items() if value}
             self._items.append(ItemEvent(item_id=item_id, title=title, features=known or None))
             self._item_rows[item_id] = len(self._item_rows)

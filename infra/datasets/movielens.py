@@ -24,6 +24,7 @@ def _add_film(builder: Builder, item_id: str, title: str, genres: str) -> None:
 def _read_films(folder: Traversable, builder: Builder, form: Format, suffix: str) -> None:
     films = Table(folder / f"movies.{suffix}", form)
     films.read(("movieId", "title", "genres"), lambda *row: _add_film(builder, *row))
+    builder.catalogue = f"movies.{suffix}"
     Table(folder / f"ratings.{suffix}", form).read(_RATING, builder.rating)
     if (tags := folder / f"tags.{suffix}").is_file():
         Table(tags, form).read(_TAGGING, builder.tagging)
@@ -59,6 +60,7 @@ def read_100k(folder: Traversable, builder: Builder) -> None:
 
     bars = Format("|", "latin-1", header=False)
     Table(folder / "u.item", bars).read(("id", "title", "release", "video", "url", *genres), add_film)
+    builder.catalogue = "u.item"
     if (users := folder / "u.user").is_file():
         Table(users, bars).read(("id", "age", "gender", "occupation"), add_user)
     Table(folder / "u.data", Format("\t", "latin-1", header=False)).read(_RATING, builder.rating)

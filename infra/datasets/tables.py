@@ -40,12 +40,15 @@ class Table:
         if not self._file.is_file():
             raise UserError(f"{self._file} is missing; give the whole data set, as it was published")
         with self._faults(), self._file.open("rb") as stream:
-            rows = (row for row in self._split(self._decode(stream)) if any(row))
-            places = self._places(next(rows, []), columns) if self._form.header else range(len(columns))
+            rows = (row for row in self._split(self._decode(stream)) if "".join(row).strip())
+            header = next(rows, []) if self._form.header else None
+            places = range(len(columns)) if header is None else self._places(header, columns)
             width = max(places) + 1
             for row in rows:
                 if len(row) < width:
                     raise ValueError(f"has {len(row)} of {width} fields, split at {self._form.separator!r}")
+                if header and any(row[len(header) :]):
+                    raise ValueError(f"has {len(row)} fields, and the header has {len(header)}")
                 take(*[row[place].strip() for place in places])
 
     def _decode(self, stream: Iterator[bytes]) -> Iterator[str]:

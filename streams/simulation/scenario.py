@@ -1,14 +1,14 @@
 """A world and its conditions, by name: small enough to hand to another process."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Literal
 
 from infra.datasets.load import load_dataset
 from policy.worlds.base import World
 from policy.worlds.dataset import Dataset
-from policy.worlds.feed import Feed
+from policy.worlds.feed import Audience, Feed
 from policy.worlds.latent import LatentWorld
 from policy.worlds.photos import photo_audience
 from policy.worlds.protocols import OneAmongMany, RatedItems
@@ -16,6 +16,7 @@ from policy.worlds.recipes import Recipes
 from policy.worlds.tag_features import with_tag_features
 from schemas.config import Config
 from schemas.errors import UserError
+from streams.simulation.trained import trained_audience
 
 WorldName = Literal["recipes", "latent", "feed", "1+24", "1+24-hard", "rated", "rated-once"]
 Shown = Literal["all", "no-images", "none", "leaky-tags"]
@@ -74,16 +75,27 @@ class Scenario:
         if self.world == "latent":
             return LatentWorld(seed, self.dimension or 10)
         if self.world == "feed":
-            return Feed(photo_audience(seed), seed, images=self.features == "all")
+            return Feed(self._audience(config), seed, images=self.features == "all")
         assert self.data
         data = _dataset(self.data, self.posters if self.features == "all" else None, self.features)
         if self.world.startswith("rated"):
             return RatedItems(data, seed, repeats=self.world == "rated")
         return OneAmongMany(data, seed, hard=self.world == "1+24-hard")
 
+    def _audience(self, config: Config) -> Audience:
+        """One for all seeds, as the survey has one click model for all its trials."""
+        if self.click_model and self.data:
+            return trained_audience(self.click_model, self.data, self.posters, config)
+        return _built_in_audience()
+
 
 def default_world(data: Path | None, click_model: Path | None) -> WorldName:
     return "feed" if click_model else "1+24" if data else "recipes"
+
+
+@cache
+def _built_in_audience() -> Audience:
+    return photo_audience(0)
 
 
 @lru_cache(maxsize=1)
