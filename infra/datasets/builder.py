@@ -9,7 +9,7 @@ from infra.datasets.tables import number
 from policy.worlds.dataset import Dataset
 from schemas import limits
 from schemas.events import ItemEvent, UserEvent
-from schemas.fields import FeatureValue
+from schemas.fields import Features, FeatureValue
 from schemas.tags import tag_key
 
 LIKED_ABOVE = 3.0
@@ -30,7 +30,7 @@ class Builder:
         if item_id not in self._item_rows:
             if self.catalogue:
                 raise ValueError(f"the film {item_id[:40]!r} is not in {self.catalogue}")
-            known = {name: value for name, value in features.items() if value}
+            known: Features = {name: value for name, value in features.items() if value}
             self._items.append(ItemEvent(item_id=item_id, title=title, features=known or None))
             self._item_rows[item_id] = len(self._item_rows)
         return self._item_rows[item_id]

@@ -2,7 +2,7 @@
 
 import csv
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.resources.abc import Traversable
@@ -51,8 +51,10 @@ class Table:
                     raise ValueError(f"has {len(row)} fields, and the header has {len(header)}")
                 take(*[row[place].strip() for place in places])
 
-    def _decode(self, stream: Iterator[bytes]) -> Iterator[str]:
-        for self._line, line in enumerate(stream, 1):
+    def _decode(self, stream: Iterable[bytes]) -> Iterator[str]:
+        """Line by line, so that a byte that can't be decoded has a line's number."""
+        lines = (line for chunk in stream for line in chunk.splitlines(keepends=True))
+        for self._line, line in enumerate(lines, 1):
             yield line.decode(self._form.encoding)
 
     def _split(self, lines: Iterator[str]) -> Iterator[list[str]]:

@@ -14,7 +14,10 @@ from schemas.events import Click, ItemEvent, Request, TagEvent, UserEvent
 START = datetime(2024, 1, 1, tzinfo=UTC).timestamp()
 PACE = 60.0  # seconds between visits
 # One item a round, whose outcome is known before the next: the setting of the papers' algorithms.
-ROUND_BY_ROUND = {"slate": {"size": 1, "cooldown": 0}, "join": {"window": PACE / 2}}
+ROUND_BY_ROUND: dict[str, dict[str, Any]] = {
+    "slate": {"size": 1, "cooldown": 0},
+    "join": {"window": PACE / 2},
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,7 +112,7 @@ class World(ABC):
     seed: int
     rounds: int  # its usual number of visits
     pace = PACE
-    settings: dict[str, dict[str, Any]] = ROUND_BY_ROUND  # the [slate] and [join] keys that it is made for
+    settings = ROUND_BY_ROUND  # the [slate] and [join] keys that it is made for
     hand_over: float | None = None  # seconds between the models that the decider is given
 
     @abstractmethod

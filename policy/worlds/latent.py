@@ -58,7 +58,7 @@ class _LatentVisit(Visit):
         self._noise = noise  # η of the recommendation, and of the explanation
 
     def means(self, item_ids: Sequence[str]) -> Floats:
-        return self._world.means[self._user].take(list(map(int, item_ids)))
+        return np.asarray(self._world.means[self._user, list(map(int, item_ids))])
 
     def rewards(self, slate: Sequence[str], means: Floats) -> Floats:
         return means + float(self._noise[0])

@@ -79,7 +79,7 @@ class Baseline:
             self._changed.clear()
             self._session = session
         candidates = visit.request.candidates or self._sample(visit)
-        means = [self._means.get(item_id, 0.0) for item_id in candidates]
+        means = np.array([self._means.get(item_id, 0.0) for item_id in candidates])
         ranking = np.lexsort((self._rng.random(len(means)), means))[::-1]
         slate = [candidates[place] for place in ranking[: visit.size]]
         self._impressions.update(slate)

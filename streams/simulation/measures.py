@@ -62,7 +62,7 @@ class Run:
         """A measure up to each mark, counted from the share `since` of the run. NaN where it has no value."""
         measure = MEASURES[name]
         first = round((measure.since if since is None else since) * STEPS)
-        total = np.array(self.totals[measure.total]) - self.totals[measure.total][first]
+        total: Floats = np.array(self.totals[measure.total]) - self.totals[measure.total][first]
         if measure.per is None:
             return total
         per = np.array(self.totals[measure.per]) - self.totals[measure.per][first]

@@ -16,8 +16,6 @@ from streams.simulation.measures import MEASURES, Run
 # Okabe and Ito's colours, which most colour-blind readers can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#888888")
 _DASHES = ("-", "--", ":", "-.")
-# Text stays text, and the same curves give the same file.
-_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "slateloop", "text.parse_math": False, "font.size": 9}
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,10 @@ def draw(panels: Sequence[Panel], columns: int = 3) -> str:
     columns = min(columns, len(panels))
     rows = -(-len(panels) // columns)
     lines: dict[str, Line2D] = {}
-    with matplotlib.rc_context(_STYLE):
+    # Text stays text, and the same curves give the same file.
+    with matplotlib.rc_context(
+        {"svg.fonttype": "none", "svg.hashsalt": "slateloop", "text.parse_math": False, "font.size": 9}
+    ):
         figure = Figure(figsize=(max(3.6 * columns, 6), 2.9 * rows + 0.6), layout="constrained")
         for place, panel in enumerate(panels, 1):
             axes = figure.add_subplot(rows, columns, place)

@@ -78,15 +78,19 @@ class Scenario:
             return Feed(self._audience(config), seed, images=self.features == "all")
         assert self.data
         data = _dataset(self.data, self.posters if self.features == "all" else None, self.features)
-        if self.world.startswith("rated"):
-            return RatedItems(data, seed, repeats=self.world == "rated")
-        return OneAmongMany(data, seed, hard=self.world == "1+24-hard")
+        return protocol(self.world, data, seed)
 
     def _audience(self, config: Config) -> Audience:
         """One for all seeds, as the survey has one click model for all its trials."""
         if self.click_model and self.data:
             return trained_audience(self.click_model, self.data, self.posters, config)
         return _built_in_audience()
+
+
+def protocol(world: WorldName, data: Dataset, seed: int) -> World:
+    if world.startswith("rated"):
+        return RatedItems(data, seed, repeats=world == "rated")
+    return OneAmongMany(data, seed, hard=world == "1+24-hard")
 
 
 def default_world(data: Path | None, click_model: Path | None) -> WorldName:

@@ -54,7 +54,7 @@ def test_a_zip_reads_as_its_folder_does(tmp_path, inside):
 
 
 def test_a_file_saved_again_by_a_spreadsheet_reads_the_same(tmp_path):
-    ratings = '\ufeff"Rating", UserID,movieId,timestamp,note\n3.5,7,1,200,\n,,,,\n \n3,7,2,100,\n1,8,2,50,x'
+    ratings = '\ufeff"Rating", UserID,movieId,timestamp,note\n3.5,7,1,200,\n,,,,\n \n3,7,2,100,\r1,8,2,50,x'
     assert pairs(load_dataset(write(tmp_path, LATEST | {"ratings.csv": ratings}))) == LATEST_PAIRS
 
 
