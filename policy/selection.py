@@ -21,11 +21,15 @@ def select(scores: Floats, size: int, epsilon: float, rng: np.random.Generator) 
     if size == 0:
         return Selection(np.empty(0, np.intp), [], [])
     # Only items at least as good as the size-th best can be reached without exploring.
-    top = np.flatnonzero(scores >= np.partition(scores, count - size)[count - size])
-    top = top[np.lexsort((rng.random(len(top)), -scores[top]))]
-    explored = (rng.random(size) < epsilon).tolist()
+    top = (scores >= np.partition(scores, count - size)[count - size]).nonzero()[0]
+    costs, draws = -scores[top], rng.random(len(top) + size)
+    order = np.lexsort((draws[:-size], costs))
+    top, costs = top[order], costs[order]
+    explored = (draws[-size:] < epsilon).tolist()
+    if len(top) == size and not any(explored) and len(set(costs.tolist())) == size:
+        return Selection(top, list(_chances_without_ties(count, size, epsilon)), explored)
     chosen = _explore(top[:size].tolist(), explored, count, rng) if any(explored) else top[:size]
-    chances = _tied_chances(-scores[top], -scores[chosen], np.arange(size), count, size, epsilon)
+    chances = _tied_chances(costs, -scores[chosen], np.arange(size), count, size, epsilon)
     return Selection(chosen, chances.tolist(), explored)
 
 
@@ -57,6 +61,13 @@ def _tied_chances(
     near = summed[positions, near_last] - summed[positions, near_first]
     chances: Floats = (near + beyond[positions] * (ties - near_last + near_first)) / ties
     return np.minimum(chances, 1.0)
+
+
+@lru_cache(maxsize=256)
+def _chances_without_ties(count: int, size: int, epsilon: float) -> tuple[float, ...]:
+    """Of the usual slate: the best items, in order."""
+    ranks = np.arange(size)
+    return tuple(_tied_chances(ranks * 1.0, ranks * 1.0, ranks, count, size, epsilon).tolist())
 
 
 @lru_cache(maxsize=256)

@@ -6,6 +6,7 @@ from policy.arrays import Floats, Rows, Vectors
 from policy.bandits.parts.arms import Arms, packed_outer, with_intercept
 from policy.bandits.parts.confidence import Alpha, Regularization
 from policy.bandits.parts.forgetting import Forgetful
+from policy.bandits.parts.prefetch import fetch_ahead
 from policy.bandits.parts.ridge import kernel
 from policy.base import Feedback, Policy, Query, Sizes
 from policy.state import State
@@ -53,6 +54,8 @@ class DisjointLinUcb(Policy[DisjointLinUcbParameters]):
 def _bounds(theta: Floats, inverse: Vectors, rows: Rows, x: Floats, pairs: Floats, alpha: float) -> Floats:
     scores = np.empty(len(rows))
     for n, row in enumerate(rows):
+        fetch_ahead(theta, rows, n)
+        fetch_ahead(inverse, rows, n)
         mean = variance = 0.0
         for k in range(len(x)):
             mean += theta[row, k] * x[k]  # Equation 3.8

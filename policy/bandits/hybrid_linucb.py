@@ -9,9 +9,13 @@ from policy.bandits.parts.arms import Arms, with_intercept
 from policy.bandits.parts.confidence import Alpha, Regularization
 from policy.bandits.parts.forgetting import Forgetful, Forgetting
 from policy.bandits.parts.interactions import Interactions
+from policy.bandits.parts.prefetch import fetch_ahead
 from policy.bandits.parts.ridge import add_rows, blank_sums, inverse_root, kernel
 from policy.base import Feedback, Policy, Query, Sizes
 from policy.state import State
+
+# At least this many of the best candidates get their whole width. The rest may lack its shared part.
+EXACT = 32
 
 
 class HybridLinUcbParameters(Forgetful):
@@ -50,15 +54,23 @@ class HybridLinUcb(Policy[HybridLinUcbParameters]):
 
     def score(self, query: Query) -> Floats:
         self._solve()
-        arms, regularization = self._arms, self.parameters.regularization
+        arms, alpha, regularization = self._arms, self.parameters.alpha, self.parameters.regularization
         rows = arms.solved_rows(query.candidates)
         x, y = with_intercept(query.user_vector), with_intercept(query.candidates.vectors())
         v = _products(arms.inverse, rows, x)  # (n, 1 + user)
-        mean = arms.theta[rows] @ x + regularization * np.einsum("nk,nk->n", v @ self._beta, y)
-        w = self._z.of((regularization * v).astype(np.float32), y.astype(np.float32))
-        whitened = blas.strmm(1.0, self._root, w.T, trans_a=True, overwrite_b=True).T
-        variance = np.maximum(v @ x, 0) + np.einsum("nk,nk->n", whitened, whitened)
-        scores: Floats = mean + self.parameters.alpha * np.sqrt(variance)
+        mean = arms.theta.take(rows, axis=0) @ x + np.einsum("nk,nk->n", v @ (regularization * self._beta), y)
+        variance = np.maximum(v @ x, 0)
+        scores: Floats = mean + alpha * np.sqrt(variance)
+        to_beat = np.partition(scores, -EXACT)[-EXACT] if len(scores) > EXACT else -np.inf
+
+        # The shared variance is nearly all the cost, so two bounds first rule out who cannot reach the top:
+        # wᵀA₀⁻¹w ≤ ‖w‖²/λ ≤ overlap λ ‖v‖² ‖y‖².
+        most = self._z.overlap * regularization * _squares(v) * _squares(y)
+        near = np.flatnonzero(mean + alpha * np.sqrt(variance + most) >= to_beat)
+        w = self._z.of((regularization * v[near]).astype(np.float32), y[near].astype(np.float32))
+        nearer = mean[near] + alpha * np.sqrt(variance[near] + _squares(w) / regularization) >= to_beat
+        near, whitened = near[nearer], blas.strmm(1.0, self._root, w[nearer].T, trans_a=True).T
+        scores[near] = mean[near] + alpha * np.sqrt(variance[near] + _squares(whitened))
         return scores
 
     def learn(self, feedback: Feedback) -> None:
@@ -73,7 +85,7 @@ class HybridLinUcb(Policy[HybridLinUcbParameters]):
             surprise = rewards
         else:
             s = 1 + (v * x).sum(axis=1)
-            add_rows(shared["gram"][row], w / np.sqrt(s)[:, None])
+            add_rows(shared["gram"][row], np.ascontiguousarray(w / np.sqrt(s)[:, None]))
             surprise = (rewards - own_mean) / s
         shared["moment"][row] += (surprise[:, None] * w).sum(axis=0)
         self._arms.add(rows, x, rewards, feedback.correction)
@@ -87,11 +99,17 @@ class HybridLinUcb(Policy[HybridLinUcbParameters]):
             self._solved_at = shared.revision
 
 
+def _squares(vectors: Floats) -> Floats:
+    squares: Floats = np.einsum("nk,nk->n", vectors, vectors)
+    return squares
+
+
 @kernel
 def _products(inverse: Vectors, rows: Rows, x: Floats) -> Floats:
     """A⁻¹x for each of the `rows`."""
     v = np.zeros((len(rows), len(x)))
     for n, row in enumerate(rows):
+        fetch_ahead(inverse, rows, n)
         for j in range(len(x)):
             packed = inverse[row, j * (j + 1) // 2 :]
             total = packed[j] * x[j]

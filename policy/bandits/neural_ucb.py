@@ -144,6 +144,6 @@ class NeuralUcb(Policy[NeuralUcbParameters]):
 
 
 def _scale_of(rewards: Floats) -> float:
-    """The unit in which the network predicts: a large reward, but not one of the largest 2%, which may be strays."""
+    """The unit in which the network predicts: a large reward, but below the top 2%, which may be strays."""
     sizes = np.abs(rewards[rewards != 0])
     return float(np.quantile(sizes, 0.98, method="lower")) if len(sizes) else 1.0

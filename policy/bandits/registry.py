@@ -67,8 +67,8 @@ def check_rewards(name: str, config: PolicyConfig, join: JoinConfig) -> None:
     for action, reward in join.rewards.items():
         if not lowest <= reward <= highest:
             raise UserError(
-                f"policies.{name}: {config.kind} takes rewards from {lowest:g} to {highest:g}, but join.rewards "
-                f"gives {reward:g} for {action!r}; scale the rewards, or use another kind"
+                f"policies.{name}: {config.kind} takes rewards from {lowest:g} to {highest:g}, "
+                f"but join.rewards gives {reward:g} for {action!r}; scale the rewards, or use another kind"
             )
 
 

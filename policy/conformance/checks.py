@@ -148,7 +148,7 @@ def scores_are_finite(subject: Subject) -> None:
                     scores = scores_of(model, user_id, user, candidates)
                     _require(
                         scores.shape == (len(candidates),) and np.isfinite(scores).all(),
-                        f"{when}, user {user_id} gets {scores} for {candidates.ids()}, not a finite score each",
+                        f"{when}, {user_id} gets {scores} for {candidates.ids()}, not a finite score each",
                     )
 
 

@@ -15,7 +15,7 @@ PACE = 60.0  # seconds between visits
 
 
 class Market:
-    """Some items are better for everyone, and tastes differ on top. Features tell of both, if there are any."""
+    """Some items are better for everyone, and tastes differ on top. Features, if any, tell of both."""
 
     sizes = Sizes(4, 6)
 

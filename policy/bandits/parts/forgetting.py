@@ -1,19 +1,20 @@
 """Exponential forgetting, by the log's time."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import Field
 
 from policy.base import Parameters
 from policy.state import UNSEEN, Table
-from schemas.config.loop import Period
+from schemas.fields import Duration
 
 # Time passes in steps, so that what is derived from an idle row stays valid between them.
 STEPS_PER_HALF_LIFE = 8
 
 
 class Forgetful(Parameters):
-    half_life: Period | None = None
+    half_life: Annotated[Duration, Field(ge=1)] | None = None
 
 
 class Forgetting:

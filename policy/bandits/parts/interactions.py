@@ -1,6 +1,9 @@
 """The features that hybrid LinUCB's items share: z = x ⊗ y, folded into a bounded number of slots."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from policy.arrays import Floats, Rows
@@ -21,25 +24,28 @@ class Interactions:
         self.size = block + slots
         starts = [block + j * (slots - block) // max(user_size - 1, 1) for j in range(user_size)]
         self._starts = np.array([0, *starts], np.intp)
+        self._places = self._starts[:, None] + np.arange(block)
+        self.overlap = int(np.bincount(self._places.ravel()).max())  # the most pairs in one slot
         bits = [xxh3_64_intdigest(b"%d" % pair) & 1 for pair in range((1 + user_size) * block)]
         self._signs = 1.0 - 2.0 * np.reshape(bits, (-1, block))
 
-    def of(self, x: Floats, y: Floats) -> Floats:
+    def of(self, x: NDArray[Any], y: NDArray[Any]) -> NDArray[Any]:
         """z for each row of x with the same row of y, in their type. It is linear in both."""
-        z = np.zeros((len(x), self.size), x.dtype)
-        _fold(x, y, self._starts, self._signs.astype(x.dtype), z)
-        return z
+        z = np.zeros((self.size, len(x)), x.dtype)
+        _fold(x.T.copy(), y.T.copy(), self._starts, self._signs.astype(x.dtype), z)
+        return z.T
 
     def matrix(self, weights: Floats) -> Floats:
         """The W with xᵀWy = weights·z."""
-        blocks: Floats = weights[self._starts[:, None] + np.arange(self._signs.shape[1])]
+        blocks: Floats = weights[self._places]
         return blocks * self._signs
 
 
 @kernel
 def _fold(x: Floats, y: Floats, starts: Rows, signs: Floats, z: Floats) -> None:
-    for n in range(len(x)):
-        for j in range(len(starts)):
-            out, factor = z[n, starts[j] :], x[n, j]
-            for k in range(y.shape[1]):
-                out[k] += factor * signs[j, k] * y[n, k]
+    """All are transposed, so that the innermost loop is the long one, over candidates."""
+    for j in range(len(x)):
+        for k in range(len(y)):
+            out, sign = z[starts[j] + k], signs[j, k]
+            for n in range(len(out)):
+                out[n] += sign * x[j, n] * y[k, n]

@@ -10,12 +10,12 @@ from policy.base import Feedback, Query, Sizes
 from policy.state import State
 
 SCALE = 3**-0.5
-_BLOCK = 128  # candidates that are worked on together, within the first-level cache
 
 
 class JointRidge:
     def __init__(self, sizes: Sizes, state: State, regularization: float, half_life: float | None) -> None:
         self._size, self._regularization = 1 + sizes.user + sizes.item, regularization
+        self._first = 1 + sizes.user  # where the item begins in x
         self._sums = state.table("joint", "shared", blank_sums(self._size))
         self._featureless = Featureless(state, half_life)
         self._forgetting = Forgetting(half_life)
@@ -30,16 +30,24 @@ class JointRidge:
 
     def estimate(self, query: Query) -> tuple[Floats, Floats]:
         """Each candidate's mean xᵀθ (Equation 3.4) and width √(xᵀA⁻¹x) (Equation 3.7)."""
-        sums, candidates = self._sums, query.candidates
-        if self._solved_at != sums.revision:
-            root = inverse_root(sums["gram"][sums.read()], self._size, self._regularization)
-            self._theta = SCALE * (root @ (sums["moment"][sums.read()] @ root))
-            self._root = SCALE * root.T
-            self._solved_at = sums.revision
-        mean, width, blank = _estimate(self._theta, self._root, query.user_vector, candidates.vectors())
+        self._solve()
+        candidates, items = query.candidates, query.candidates.vectors()
+        mean, width, blank = _estimate(
+            self._theta, self._root, query.user_vector, items, items @ self._item_root
+        )
         if len(blank):
             self._featureless.adjust(candidates, blank, mean, width)
         return mean, width
+
+    def _solve(self) -> None:
+        sums = self._sums
+        if self._solved_at != sums.revision:
+            root = inverse_root(sums["gram"][sums.read()], self._size, self._regularization)
+            self._theta = SCALE * (root @ (sums["moment"][sums.read()] @ root))
+            self._root = np.ascontiguousarray(SCALE * root)
+            # A width is a sum of squares, ‖xᵀR‖², for which float32 is enough.
+            self._item_root = self._root[self._first :, self._first :].astype(np.float32)
+            self._solved_at = sums.revision
 
 
 @kernel
@@ -65,44 +73,32 @@ def _add(gram: Floats, moment: Floats, user: Vectors, items: Vectors, rewards: F
 
 
 @kernel
-def _estimate(theta: Floats, root: Floats, user: Vectors, items: Vectors) -> tuple[Floats, Floats, Rows]:
-    """With the lower triangular `root`, width = ‖root x‖: a sum of squares, for which float32 is enough."""
+def _estimate(
+    theta: Floats, root: Floats, user: Vectors, items: Vectors, items_root: Vectors
+) -> tuple[Floats, Floats, Rows]:
+    """Adds the part of xᵀθ and of xᵀR that all candidates share. Also returns those without features."""
     count, size = items.shape
     first = 1 + len(user)
-    # All that does not depend on the item.
-    base, common = theta[0], root[:, 0].copy()
-    for k in range(len(user)):
-        base += theta[1 + k] * user[k]
-    for j in range(len(common)):
-        for k in range(len(user)):
-            common[j] += root[j, 1 + k] * user[k]
-    mean, squares = np.full(count, base), np.full(count, (common[:first] ** 2).sum())
-    filled = np.zeros(count, np.bool_)
+    base, common = theta[0], root[0].copy()
+    for j in range(len(user)):
+        base += theta[1 + j] * user[j]
+        for k in range(len(common)):
+            common[k] += user[j] * root[1 + j, k]
+    base_squares = 0.0
+    for k in range(first):
+        base_squares += common[k] * common[k]
+    item_theta, item_common = theta[first:], common[first:]
 
-    padded = size + -size % 4
-    factor = np.zeros((size, padded), np.float32)
-    factor[:, :size] = root[first:, first:]
-    x, y = np.zeros((padded, _BLOCK), np.float32), np.empty(_BLOCK, np.float32)
-    for start in range(0, count, _BLOCK):
-        block = slice(start, start + _BLOCK)
-        these, their_mean, their_squares, their_filled = (
-            items[block],
-            mean[block],
-            squares[block],
-            filled[block],
-        )
-        for n in range(len(these)):
-            for j in range(size):
-                x[j, n] = these[n, j]
-        for j in range(size):
-            y[:] = common[first + j]
-            for k in range(0, j + 1, 4):
-                a, b, c, d = factor[j, k], factor[j, k + 1], factor[j, k + 2], factor[j, k + 3]
-                for n in range(len(these)):
-                    y[n] += a * x[k, n] + b * x[k + 1, n] + c * x[k + 2, n] + d * x[k + 3, n]
-            weight = theta[first + j]
-            for n in range(len(these)):
-                their_squares[n] += y[n] * y[n]
-                their_mean[n] += weight * x[j, n]
-                their_filled[n] |= x[j, n] != 0
-    return mean, np.sqrt(squares), np.flatnonzero(~filled)
+    mean, width, blank, blanks = np.empty(count), np.empty(count), np.empty(count, np.intp), 0
+    for n in range(count):
+        total = squares = length = 0.0
+        for k in range(size):
+            y = item_common[k] + items_root[n, k]
+            total += item_theta[k] * items[n, k]
+            squares += y * y
+            length += abs(items[n, k])
+        mean[n], width[n] = base + total, np.sqrt(base_squares + squares)
+        if length == 0:
+            blank[blanks] = n
+            blanks += 1
+    return mean, width, blank[:blanks]
