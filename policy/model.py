@@ -140,4 +140,4 @@ class Model:
 
 def _vectors(data: bytes | None, size: int) -> Vectors:
     """Zeros where the log has none for this feature set: another set's would mean something else."""
-    return np.frombuffer(data or bytes(4 * size), np.float32)
+    return np.frombuffer(data if data and len(data) == 4 * size else bytes(4 * size), np.float32)

@@ -18,11 +18,11 @@ OutcomeKind = Literal["click", "timeout", "correction"]
 SeenVectors = dict[str, tuple[bytes, bytes]]
 
 
-class _Struct(msgspec.Struct, array_like=True, gc=False):
-    pass
+class Stored(msgspec.Struct, array_like=True, gc=False):
+    """Stored by the order of its fields."""
 
 
-class Item(_Struct, tag="item"):
+class Item(Stored, tag="item"):
     """All that is known of an item once its events are merged."""
 
     item_id: str
@@ -46,14 +46,14 @@ class Item(_Struct, tag="item"):
         return self.first_seen if self.published is None else self.published
 
 
-class User(_Struct, tag="user"):
+class User(Stored, tag="user"):
     user_id: str
     time: float
     features: dict[str, FeatureValue] = {}
     removed: bool = False
 
 
-class Observation(_Struct, tag="outcome"):
+class Observation(Stored, tag="outcome"):
     """An outcome, with what its decision saw."""
 
     request_id: str
@@ -71,14 +71,14 @@ class Observation(_Struct, tag="outcome"):
     sequence: int = 0  # among all outcomes
 
 
-class TagUse(_Struct):
+class TagUse(Stored):
     key: str  # the same for all spellings
     spelling: str
     uses: int  # 1 when it is new for this user and item, 0 for a repeat, -1 when it is withdrawn
     taggers: int  # the change in the number of distinct users of this tag
 
 
-class Tagging(_Struct, tag="tagging"):
+class Tagging(Stored, tag="tagging"):
     user_id: str
     item_id: str
     time: float
@@ -89,15 +89,14 @@ class Tagging(_Struct, tag="tagging"):
 Entry = Item | User | Observation | Tagging
 
 
-class Marks(_Struct):
+class Marks(Stored):
     """How far the join may go, in event time."""
 
     clock: float  # windows that end by this time close
     decided: float  # every decision up to this time has been read
-    forget: float  # ids, closed slates and waiting clicks that expire before this time go
 
 
-class Step(_Struct):
+class Step(Stored):
     """One transaction's inputs, from which a restored database does it again."""
 
     stage: str
@@ -107,7 +106,7 @@ class Step(_Struct):
     records: int = 1  # how many log records it fills
 
 
-class LogRecord(_Struct):
+class LogRecord(Stored):
     """One Kafka record of the log. Readers take the next `sequence` and drop any other."""
 
     format: int
@@ -116,7 +115,7 @@ class LogRecord(_Struct):
     step: Step | None = None  # on the first record of a transaction
 
 
-class Shown(_Struct):
+class Shown(Stored):
     """A decision as the join needs it."""
 
     request_id: str
@@ -129,7 +128,7 @@ class Shown(_Struct):
     context: dict[str, FeatureValue] = {}
 
 
-class Trace(_Struct):
+class Trace(Stored):
     """What a decision saw. It travels in the header `TRACE_HEADER` of the decision's record."""
 
     shown: Shown

@@ -42,6 +42,10 @@ class Job(NamedTuple):
     due_at: float | None = None
     reason: str | None = None
 
+    @property
+    def identity(self) -> tuple[str, str, str, float]:
+        return self.item_id, self.network, self.image, self.queued_at
+
 
 class JobCounts(NamedTuple):
     pending: int

@@ -1,0 +1,1 @@
+"""Kafka: the Faust adapter that drives the agents, and plain clients for the rest."""

@@ -1,0 +1,201 @@
+"""A Faust agent that drives one reader, a batch at a time. So a backlog waits in Kafka, and not in memory."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from aiokafka.errors import CommitFailedError, IllegalStateError, KafkaError, UnknownMemberIdError
+
+from infra.kafka.cluster import KafkaDown, Partition
+from infra.kafka.faust_adapter import App
+from infra.kafka.reader import Batch, Reader, Reposition
+from infra.store.database import DatabaseDown
+from schemas.config.servers import KafkaConfig
+from schemas.errors import UserError
+
+logger = logging.getLogger(__name__)
+T = TypeVar("T")
+
+_COMMIT_EVERY = 1.0
+_RETRY_AFTER = 0.5
+# Faust empties its queues in a rebalance. A batch that has not reached the agent by then is fetched again.
+_HAND_OVER = 1.0
+
+
+class Agent:
+    def __init__(
+        self, config: KafkaConfig, reader: Reader, *, folder: str, session_timeout: float, embedded: bool
+    ) -> None:
+        self.reader = reader
+        self.beat = time.monotonic()  # when it last did its round, or knowingly waited
+        self.outage: str | None = None
+        self.positions: dict[Partition, int] | None = None  # None until the reader has started
+        self._app = App(
+            config,
+            reader.name,
+            reader.topics,
+            self,
+            folder=folder,
+            session_timeout=session_timeout,
+            embedded=embedded,
+        )
+        self._thread = ThreadPoolExecutor(1, reader.name)
+        self._error: BaseException | None = None
+        self._stopping = False
+        self._epoch = -1
+        self._offered: Batch | None = None
+        self._busy = False
+        self._done = asyncio.Event()
+        self._not_before = 0.0
+        self._committed: dict[Partition, int] = {}
+        self._committer: asyncio.Task[None] | None = None
+
+    @property
+    def failure(self) -> BaseException | None:
+        return self._error or self._app.failure
+
+    async def start(self) -> None:
+        await self._app.start()
+        self._committer = asyncio.create_task(self._keep_committing())
+
+    async def stop(self) -> None:
+        self._stopping = True
+        if self._committer:
+            self._committer.cancel()
+        if not self.failure:
+            await self.on_revoked()
+        await self._app.stop()
+        self._thread.shutdown(wait=False)
+
+    async def next_batch(self) -> Batch | None:
+        await self._wait_for_agent()
+        if (pause := self._not_before - time.monotonic()) > 0:
+            await asyncio.sleep(pause)
+        if self._stopping or self._error:
+            await asyncio.sleep(0.05)
+            return None
+        consumer = self._app.consumer
+        epoch = consumer.epoch
+        try:
+            batch = await self._fetch(epoch)
+        except Exception as error:
+            if epoch == consumer.epoch or not isinstance(error, IllegalStateError | AssertionError):
+                self._setback(error)
+            return None
+        self.beat = time.monotonic()
+        if epoch != consumer.epoch or not self.positions:
+            return None
+        self._offered = batch
+        self._done.clear()
+        return batch
+
+    async def on_batch(self, batch: Batch) -> None:
+        if batch is not self._offered or self._stopping:
+            return
+        self._offered, self._busy = None, True
+        began = time.monotonic()
+        try:
+            await self._on_thread(self.reader.handle, batch)
+        except Exception as error:
+            self._setback(error)
+        else:
+            if self.positions is not None:
+                self.positions |= {partition: reached for partition, (_, reached) in batch.spans.items()}
+            if len(batch.records) < self.reader.most_records // 4:
+                self._not_before = began + self.reader.linger
+            self._recovered()
+        finally:
+            self._busy = False
+            self._done.set()
+
+    async def on_revoked(self) -> None:
+        self._offered = None
+        self._done.set()
+        if self.positions:
+            try:
+                await self._on_thread(self.reader.release)
+                await self._commit()
+            except Exception as error:
+                self._setback(error)
+        self.positions = None
+
+    async def _wait_for_agent(self) -> None:
+        while self._offered is not None or self._busy:
+            try:
+                async with asyncio.timeout(_HAND_OVER):
+                    await self._done.wait()
+                self._done.clear()
+            except TimeoutError:
+                self._offered = None
+
+    async def _fetch(self, epoch: int) -> Batch:
+        consumer, reader = self._app.consumer, self.reader
+        if self.positions is None or epoch != self._epoch:
+            positions = await self._on_thread(reader.start, await consumer.committed())
+            self.positions, self._epoch, self._committed = positions, epoch, {}
+            logger.info("%s reads %d partition(s).", reader.name, len(positions))
+        if epoch != consumer.epoch:
+            return Batch([], {})
+        positions = dict(self.positions)
+        batch = await consumer.fetch(positions, reader.wait, 1 if reader.paused else reader.most_records)
+        if epoch == consumer.epoch:
+            await self._refuse_lost_records(batch)
+        if reader.paused:
+            await asyncio.sleep(_RETRY_AFTER)
+            return Batch([], {})
+        return batch
+
+    async def _refuse_lost_records(self, batch: Batch) -> None:
+        """Given an offset that a partition does not have, the client quietly starts from the first that it has."""
+        firsts = {(record.origin, record.partition): record.offset for record in reversed(batch.records)}
+        for partition, (wanted, reached) in batch.spans.items():
+            first = firsts.get(partition, reached)
+            if first < wanted or (
+                first > wanted and await self._app.consumer.first_offset(partition) > wanted
+            ):
+                raise UserError(
+                    f"{self.reader.name} needs offset {wanted} of {partition[0]}, partition {partition[1]}, and Kafka "
+                    "no longer has it; run `slateloop init --accept-topics` to go on from what is there"
+                )
+
+    async def _keep_committing(self) -> None:
+        while True:
+            await asyncio.sleep(_COMMIT_EVERY)
+            try:
+                await self._commit()
+            except KafkaError as error:
+                self._setback(error)
+
+    async def _commit(self) -> None:
+        durable = {
+            at: offset for at, offset in dict(self.reader.durable()).items() if at in (self.positions or ())
+        }
+        if durable and durable != self._committed:
+            try:
+                async with asyncio.timeout(5):
+                    await self._app.consumer.commit_offsets(durable)
+            except (CommitFailedError, IllegalStateError, UnknownMemberIdError, TimeoutError):
+                return  # The partitions have gone to another worker, or the broker is away.
+            self._committed = durable
+
+    def _setback(self, error: Exception) -> None:
+        """Waits out what may pass. Anything else stops the worker, since going on would lose the batch."""
+        self.positions = None
+        if isinstance(error, DatabaseDown | KafkaDown) or getattr(error, "retriable", False):
+            if self.outage is None:
+                logger.warning("%s is waiting: %s", self.reader.name, error)
+            self.outage, self.beat = str(error), time.monotonic()
+            self._not_before = time.monotonic() + _RETRY_AFTER
+        elif not isinstance(error, Reposition):
+            self._error = self._error or error
+
+    def _recovered(self) -> None:
+        if self.outage is not None:
+            logger.info("%s goes on.", self.reader.name)
+            self.outage = None
+
+    async def _on_thread(self, call: Callable[..., T], *arguments: Any) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, call, *arguments)

@@ -1,0 +1,134 @@
+"""Questions to the cluster, and the making of topics."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+
+from infra.kafka.settings import librdkafka_settings
+from schemas.config.servers import KafkaConfig
+from schemas.errors import UserError
+
+Partition = tuple[str, int]
+
+_TIMEOUT = 10.0
+_REFUSALS = {
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    KafkaError.POLICY_VIOLATION,
+    KafkaError.INVALID_REPLICATION_FACTOR,
+    KafkaError.INVALID_CONFIG,
+}
+
+
+class KafkaDown(UserError):
+    """The cluster cannot serve just now. Workers wait for it, and commands give up."""
+
+
+class Cluster:
+    def __init__(self, config: KafkaConfig) -> None:
+        self.config = config
+        # The callback holds the list and not this object, so that the client closes once nothing uses it.
+        errors: list[KafkaError] = []
+        self._errors = errors
+
+        def remember(error: KafkaError) -> None:
+            if error.code() != KafkaError._ALL_BROKERS_DOWN:
+                errors[:] = [error]
+
+        with self._asking():
+            self._admin = AdminClient(librdkafka_settings(config) | {"error_cb": remember})
+
+    @property
+    def is_embedded(self) -> bool:
+        """librdkafka's mock cluster makes topics on first use, and has no requests for administration."""
+        with self._asking():
+            return str(self._admin.cluster_id(timeout=_TIMEOUT)).startswith("mockCluster")
+
+    def partition_counts(self) -> dict[str, int]:
+        """Of every topic that we may see."""
+        with self._asking():
+            topics = self._admin.list_topics(timeout=_TIMEOUT).topics
+        return {name: len(topic.partitions) for name, topic in topics.items() if topic.partitions}
+
+    def partitions(self, topics: Iterable[str]) -> list[Partition]:
+        found = []
+        for topic in topics:
+            with self._asking():
+                described = self._admin.list_topics(topic, timeout=_TIMEOUT).topics[topic]
+                if described.error and described.error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
+                    raise KafkaDown(
+                        f"Kafka at {self.config.bootstrap} has no topic {topic}; run `slateloop init`"
+                    )
+                if described.error:
+                    raise KafkaException(described.error)
+            found += [(topic, partition) for partition in sorted(described.partitions)]
+        return found
+
+    def topic_ids(self, topics: list[str]) -> dict[str, str]:
+        with self._asking():
+            futures = self._admin.describe_topics(TopicCollection(topics), request_timeout=_TIMEOUT)
+            return {name: str(future.result().topic_id) for name, future in futures.items()}
+
+    def first_offsets(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
+        return self._offsets(partitions, OffsetSpec.earliest())
+
+    def end_offsets(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
+        """Where a reader of committed records would stop."""
+        return self._offsets(partitions, OffsetSpec.latest())
+
+    def offsets_at(self, partitions: list[Partition], time: float) -> dict[Partition, int]:
+        """The first record with a timestamp from `time` on, or the end where there is none."""
+        ends = self.end_offsets(partitions)
+        found = self._offsets(partitions, OffsetSpec.for_timestamp(max(0, int(time * 1000))))
+        return {partition: offset if offset >= 0 else ends[partition] for partition, offset in found.items()}
+
+    def create_topic(self, name: str, partitions: int, settings: Mapping[str, str]) -> None:
+        topic = NewTopic(name, partitions, self.config.replication or -1, config=dict(settings))
+        with self._asking():
+            try:
+                self._admin.create_topics([topic], request_timeout=3 * _TIMEOUT)[name].result()
+            except KafkaException as error:
+                if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                    raise
+
+    def delete_topics(self, names: list[str]) -> None:
+        with self._asking():
+            for future in self._admin.delete_topics(names, request_timeout=3 * _TIMEOUT).values():
+                future.result()
+
+    def _offsets(self, partitions: Iterable[Partition], spec: Any) -> dict[Partition, int]:
+        asked = {TopicPartition(*partition): spec for partition in partitions}
+        if not asked:
+            return {}
+        with self._asking():
+            futures = self._admin.list_offsets(
+                asked, isolation_level=IsolationLevel.READ_COMMITTED, request_timeout=_TIMEOUT
+            )
+            return {(each.topic, each.partition): future.result().offset for each, future in futures.items()}
+
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
+        try:
+            yield
+        except KafkaException as failure:
+            raise self._explain(failure.args[0]) from None
+
+    def _explain(self, error: KafkaError) -> UserError:
+        where = f"Kafka at {self.config.bootstrap}"
+        if not hasattr(self, "_admin"):
+            return UserError(f"cannot set up a client of {where}: {error.str()}; check [kafka]")
+        if error.code() in _REFUSALS:
+            return UserError(f"{where} refused: {error.str()}; `slateloop init --print` lists what is needed")
+        self._admin.poll(0)
+        cause = self._errors.pop() if self._errors else error
+        if cause.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL):
+            return UserError(
+                f"cannot get in to {where}: {cause.str()}; check the security settings in [kafka]"
+            )
+        return KafkaDown(
+            f"cannot reach {where} ({cause.str()}); start it with `slateloop stack up`, or set SLATELOOP_KAFKA"
+        )

@@ -1,0 +1,96 @@
+"""Writes records to topics, in order and without gaps."""
+
+import math
+import time
+from collections.abc import Callable
+
+from confluent_kafka import KafkaError, KafkaException, Message, Producer
+
+from infra.kafka.cluster import KafkaDown
+from infra.kafka.settings import MESSAGE_BYTES, librdkafka_settings
+from schemas.config.servers import KafkaConfig, Stream
+from schemas.errors import UserError
+
+Delivered = Callable[[KafkaError | None, Message], None]
+
+
+class Publisher:
+    """It retries through an outage for as long as it lives. What Kafka refuses, `flush` raises."""
+
+    def __init__(self, config: KafkaConfig, *, linger_ms: int = 5, gapless: bool = False) -> None:
+        self._config = config
+        failures: list[str] = []
+        self._failures = failures
+
+        def note_failure(error: KafkaError | None, message: Message) -> None:
+            if error:
+                failures.append(f"{message.topic()}: {error.str()}")
+
+        self.note_failure: Delivered = note_failure
+        self._producer = Producer(
+            librdkafka_settings(config)
+            | {
+                "enable.idempotence": True,
+                "enable.gapless.guarantee": gapless,
+                "message.timeout.ms": 0,
+                "message.max.bytes": MESSAGE_BYTES,
+                # Within a broker's default limit, for topics that we did not make.
+                "batch.size": 900_000,
+                "queue.buffering.max.kbytes": 65_536,
+                "linger.ms": linger_ms,
+                "compression.type": config.compression or "none",
+                # As Java's clients partition.
+                "partitioner": "murmur2_random",
+            }
+        )
+
+    def send(
+        self,
+        stream: Stream,
+        key: bytes | str | None,
+        value: bytes | None,
+        *,
+        headers: dict[str, bytes | str | None] | None = None,
+        partition: int = -1,
+        timestamp: float | None = None,
+        on_delivery: Delivered | None = None,
+    ) -> None:
+        """Queues a record, and waits while the queue is full. An `on_delivery` takes over its failure."""
+        while True:
+            try:
+                self._producer.produce(
+                    self._config.topic(stream),
+                    value,
+                    key,
+                    partition,
+                    on_delivery=on_delivery or self.note_failure,
+                    timestamp=int((timestamp or 0) * 1000),
+                    headers=headers,
+                )
+            except BufferError:
+                self._producer.poll(0.1)
+            except KafkaException as error:
+                raise self._refusal(f"{self._config.topic(stream)}: {error.args[0].str()}") from None
+            else:
+                return
+
+    def flush(self, timeout: float = math.inf) -> None:
+        """Returns once Kafka has all that was sent."""
+        deadline = time.monotonic() + timeout
+        try:
+            while self._producer.flush(min(1.0, timeout)):
+                if time.monotonic() > deadline:
+                    raise KafkaDown(
+                        f"Kafka at {self._config.bootstrap} has not taken our records in {timeout:g} s"
+                    )
+        except KafkaException as error:
+            raise self._refusal(error.args[0].str()) from None
+        if self._failures:
+            failure = self._failures[0]
+            self._failures.clear()
+            raise self._refusal(failure)
+
+    def _refusal(self, reason: str) -> UserError:
+        return UserError(
+            f"Kafka refused a record ({reason}); `slateloop init --print` lists what the topics need"
+        )

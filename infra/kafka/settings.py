@@ -1,0 +1,62 @@
+"""Our configuration in the words of the two client libraries."""
+
+import logging
+from typing import Any
+
+from aiokafka.helpers import create_ssl_context
+
+from schemas.config.servers import KafkaConfig
+from schemas.errors import UserError
+
+# What our own topics and producers take: an input's limit, with room for vectors and embeddings.
+MESSAGE_BYTES = 8 * 2**20
+
+_client_log = logging.getLogger("librdkafka")
+_client_log.setLevel(logging.CRITICAL)
+
+
+def librdkafka_settings(config: KafkaConfig) -> dict[str, Any]:
+    settings: dict[str, Any] = {
+        "bootstrap.servers": config.bootstrap,
+        "client.id": "slateloop",
+        "security.protocol": config.security_protocol,
+        "socket.nagle.disable": True,
+        "reconnect.backoff.max.ms": 1000,
+        "logger": _client_log,
+    }
+    if config.security_protocol.startswith("SASL") and config.password:
+        settings |= {
+            "sasl.mechanism": config.sasl_mechanism,
+            "sasl.username": config.username,
+            "sasl.password": config.password.get_secret_value(),
+        }
+    files = {
+        "ssl.ca.location": config.ca_file,
+        "ssl.certificate.location": config.cert_file,
+        "ssl.key.location": config.key_file,
+    }
+    for name, path in files.items():
+        if path:
+            if not path.is_file():
+                raise UserError(f"kafka: there is no file {path}")
+            settings[name] = str(path)
+    return settings
+
+
+def aiokafka_settings(config: KafkaConfig) -> dict[str, Any]:
+    settings: dict[str, Any] = {
+        "bootstrap_servers": [server.strip() for server in config.bootstrap.split(",")],
+        "client_id": "slateloop",
+        "security_protocol": config.security_protocol,
+    }
+    if config.security_protocol.startswith("SASL") and config.password:
+        settings |= {
+            "sasl_mechanism": config.sasl_mechanism,
+            "sasl_plain_username": config.username,
+            "sasl_plain_password": config.password.get_secret_value(),
+        }
+    if config.security_protocol.endswith("SSL"):
+        settings["ssl_context"] = create_ssl_context(
+            cafile=config.ca_file, certfile=config.cert_file, keyfile=config.key_file
+        )
+    return settings

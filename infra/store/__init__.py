@@ -1,0 +1,1 @@
+"""The SQL store: Postgres, or SQLite for the demo and quick tests."""

@@ -1,0 +1,67 @@
+"""Many rows at a time, by each database's quickest way."""
+
+from collections.abc import Collection, Iterable, Sequence
+from functools import cache
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import ColumnElement, Connection, Table
+from sqlalchemy.dialects import postgresql, sqlite
+
+_POSTGRES_TYPES = {str: "text", int: "int8", float: "float8", bytes: "bytea", bool: "bool"}
+
+
+def among(connection: Connection, column: ColumnElement[Any], values: Collection[Any]) -> ColumnElement[bool]:
+    """`column IN values`, as one statement for any number of values."""
+    if connection.dialect.name == "postgresql":
+        return column == sa.any_(sa.literal(list(values), postgresql.ARRAY(column.type)))
+    return column.in_(list(values))
+
+
+def upsert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
+    """An insert that takes `on_conflict_do_update` and `on_conflict_do_nothing`."""
+    return postgresql.insert(table) if connection.dialect.name == "postgresql" else sqlite.insert(table)
+
+
+def append(connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]]) -> None:
+    """Inserts rows that give every column, in the table's order."""
+    if not rows:
+        return
+    if connection.dialect.name != "postgresql":
+        connection.exec_driver_sql(
+            f"INSERT INTO {table.name} VALUES ({','.join('?' * len(table.c))})", list(rows)
+        )
+        return
+    statement, types = _copy_statement(table)
+    driver: Any = connection.connection.driver_connection
+    with driver.cursor() as cursor, cursor.copy(statement) as copy:
+        copy.set_types(types)
+        for row in rows:
+            copy.write_row(row)
+
+
+def replace(
+    connection: Connection,
+    key: sa.Column[Any],
+    keys: Collection[Any],
+    rows: Sequence[tuple[Any, ...]],
+    *within: ColumnElement[bool],
+) -> None:
+    """Deletes the rows of `keys` and inserts `rows`. The caller holds the lock that makes it the only writer."""
+    if keys:
+        connection.execute(sa.delete(key.table).where(among(connection, key, keys), *within))
+    append(connection, key.table, rows)
+
+
+def select_among(
+    connection: Connection, key: sa.Column[Any], keys: Collection[Any], *columns: sa.Column[Any]
+) -> Iterable[Any]:
+    """The rows of `keys`, with no query where there are none."""
+    return connection.execute(sa.select(*columns).where(among(connection, key, keys))).all() if keys else []
+
+
+@cache
+def _copy_statement(table: Table) -> tuple[str, list[str]]:
+    names = ", ".join(f'"{column.name}"' for column in table.c)
+    types = [_POSTGRES_TYPES[column.type.python_type] for column in table.c]
+    return f"COPY {table.name} ({names}) FROM STDIN (FORMAT BINARY)", types

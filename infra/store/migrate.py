@@ -1,0 +1,56 @@
+"""Brings the database to this release's format, and refuses one that is at another."""
+
+from functools import cache
+from pathlib import Path
+
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import Connection
+
+from infra.store.database import Database
+from schemas.errors import UserError
+
+_SCRIPTS = str(Path(__file__).with_name("migrations"))
+_MIGRATION_LOCK = 0x736C617465  # any number that other programs are unlikely to choose
+
+
+@cache
+def revisions() -> list[str]:
+    """The formats that this release knows, newest first."""
+    return [script.revision for script in ScriptDirectory(_SCRIPTS).walk_revisions()]
+
+
+def migrate(database: Database) -> None:
+    """Safe to repeat, and to run from several processes at once."""
+    with database.write() as connection:
+        if database.is_postgres:
+            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+            # Asking first spares a role that owns its schema the right to create one.
+            if database.schema and not sa.inspect(connection).has_schema(database.schema):
+                connection.execute(sa.schema.CreateSchema(database.schema))
+        if _revision(database, connection) != revisions()[0]:
+            config = Config(attributes={"connection": connection})
+            config.set_main_option("script_location", _SCRIPTS.replace("%", "%%"))
+            command.upgrade(config, "head")
+
+
+def require_current(database: Database) -> None:
+    with database.read() as connection:
+        revision = _revision(database, connection)
+    if revision != revisions()[0]:
+        state = "is not set up" if revision is None else f"has the older format {revision}"
+        raise UserError(f"the database at {database} {state}; run `slateloop init`")
+
+
+def _revision(database: Database, connection: Connection) -> str | None:
+    context = MigrationContext.configure(connection, opts={"version_table": "slateloop_version"})
+    revision = context.get_current_revision()
+    if revision is not None and revision not in revisions():
+        raise UserError(
+            f"the database at {database} has format {revision}, newer than this release's "
+            f"{revisions()[0]}; upgrade Slateloop"
+        )
+    return revision

@@ -1,0 +1,181 @@
+"""Models as rows: checkpoints, snapshots, and the changes that deciders follow."""
+
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import asdict, dataclass, replace
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from infra.store import bulk
+from infra.store.tables import dropped_rows, model_rows, models
+from policy.model import Model, ModelSpec
+from policy.state import Row
+from schemas.joining import user_digest
+
+_PAGE = 5000
+_rows = model_rows.c
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    """A row of the table `models`."""
+
+    id: int
+    name: str
+    live: bool
+    generation: int
+    spec: str
+    sequence: int = 0
+    next_offset: int = 0
+    impressions: int = 0
+    reward: float = 0.0
+    checksum: str = "0" * 16
+    paused: bool = False
+    saved_at: float = 0.0
+    event_time: float = 0.0
+    pruned: int = 0
+    note: str = ""
+
+    @property
+    def model_spec(self) -> ModelSpec:
+        return ModelSpec.model_validate_json(self.spec)
+
+    @property
+    def position(self) -> tuple[int, int, int, int]:
+        """What a checkpoint compares and sets."""
+        return self.id, self.generation, self.sequence, self.next_offset
+
+    def after(self, model: Model, sequence: int, next_offset: int) -> "StoredModel":
+        """This row as it is to be once `model`, just checkpointed, is saved."""
+        return replace(
+            self,
+            sequence=sequence,
+            next_offset=next_offset,
+            impressions=model.impressions,
+            reward=model.reward,
+            checksum=model.checksum,
+            saved_at=time.time(),
+            event_time=model.state.now or self.event_time,
+        )
+
+
+_LIVE = sa.select(models).where(models.c.live)
+
+
+def live_models(connection: Connection, *, lock: bool = False) -> dict[str, StoredModel]:
+    query = _LIVE.order_by(models.c.id).with_for_update() if lock else _LIVE
+    return {row.name: StoredModel(*row) for row in connection.execute(query)}
+
+
+def insert_model(connection: Connection, stored: StoredModel) -> StoredModel:
+    """Stores it under a new id. The caller holds the ledger's lock, so that no one else takes that id."""
+    stored = replace(stored, id=(connection.scalar(sa.select(sa.func.max(models.c.id))) or 0) + 1)
+    connection.execute(sa.insert(models), asdict(stored))
+    return stored
+
+
+def update_model(connection: Connection, before: StoredModel, after: StoredModel) -> bool:
+    """Compare and set. False when someone else has moved the model on, or paused it, since `before`."""
+    columns = (
+        models.c.id,
+        models.c.generation,
+        models.c.sequence,
+        models.c.next_offset,
+        models.c.paused,
+        models.c.live,
+    )
+    same = (
+        column == value
+        for column, value in zip(columns, (*before.position, before.paused, before.live), strict=True)
+    )
+    return connection.execute(sa.update(models).where(*same), asdict(after)).rowcount == 1
+
+
+def copy_model(connection: Connection, source_id: int, copy: StoredModel) -> StoredModel:
+    """Copies the rows inside the database. The caller holds the source's lock, and the ledger's."""
+    copy = insert_model(connection, copy)
+    rows = sa.select(
+        sa.literal(copy.id, sa.BigInteger), _rows.table_name, _rows.key, _rows.version, _rows.data
+    )
+    connection.execute(
+        sa.insert(model_rows).from_select(_rows.keys(), rows.where(_rows.model_id == source_id))
+    )
+    return copy
+
+
+def save_rows(
+    connection: Connection, stored: StoredModel, rows: Iterable[Row], user_tables: Collection[str]
+) -> None:
+    by_table: dict[str, list[Row]] = defaultdict(list)
+    for row in rows:
+        by_table[row.table].append(row)
+    written, dropped = [], []
+    for table, changed in by_table.items():
+        within = _rows.model_id == stored.id, _rows.table_name == table
+        bulk.replace(connection, _rows.key, [row.key for row in changed], [], *within)
+        for _, key, data in changed:
+            if data is not None:
+                written.append((stored.id, table, key, stored.sequence, data))
+            else:
+                dropped.append(
+                    (stored.id, stored.sequence, table, user_digest(key) if table in user_tables else key)
+                )
+    bulk.append(connection, model_rows, written)
+    bulk.append(connection, dropped_rows, dropped)
+
+
+def prune_drops(connection: Connection, stored: StoredModel) -> None:
+    at = dropped_rows.c
+    connection.execute(sa.delete(dropped_rows).where(at.model_id == stored.id, at.version <= stored.pruned))
+
+
+def count_rows(connection: Connection, model_id: int, table: str) -> int:
+    query = sa.select(sa.func.count()).where(_rows.model_id == model_id, _rows.table_name == table)
+    return connection.execute(query).scalar_one()
+
+
+def table_rows(connection: Connection, model_id: int, table: str) -> Iterator[Row]:
+    """A page at a time."""
+    page = sa.select(_rows.key, _rows.data).where(_rows.model_id == model_id, _rows.table_name == table)
+    page = page.order_by(_rows.key).limit(_PAGE)
+    rows = connection.execute(page).all()
+    while rows:
+        yield from (Row(table, key, data) for key, data in rows)
+        rows = connection.execute(page.where(_rows.key > rows[-1].key)).all() if len(rows) == _PAGE else []
+
+
+def load_model(connection: Connection, stored: StoredModel) -> Model:
+    """All of it. For a live model, read `stored` and call this in one repeatable transaction."""
+    model = Model(stored.model_spec)
+    for name, table in model.state.tables.items():
+        table.reserve(count_rows(connection, stored.id, name) * 5 // 4)
+        for row in table_rows(connection, stored.id, name):
+            model.state.restore(row)
+    return model
+
+
+def rows_of_keys(
+    connection: Connection, model_id: int, table: str, keys: Collection[str]
+) -> dict[str, bytes]:
+    query = sa.select(_rows.key, _rows.data).where(_rows.model_id == model_id, _rows.table_name == table)
+    return {
+        row.key: row.data for row in connection.execute(query.where(bulk.among(connection, _rows.key, keys)))
+    }
+
+
+def changes_since(connection: Connection, model_id: int, version: int, tables: Collection[str]) -> list[Row]:
+    """Dropped and then written rows, in one statement so that they are of one checkpoint.
+
+    Rows outside `tables` come without their data.
+    """
+    at = dropped_rows.c
+    dropped = sa.select(sa.literal(0), at.table_name, at.key, sa.cast(sa.null(), sa.LargeBinary))
+    data = sa.case((bulk.among(connection, _rows.table_name, tables), _rows.data), else_=sa.literal(b""))
+    written = sa.select(sa.literal(1), _rows.table_name, _rows.key, data)
+    query = sa.union_all(
+        dropped.where(at.model_id == model_id, at.version > version),
+        written.where(_rows.model_id == model_id, _rows.version > version),
+    )
+    return [Row(*row[1:]) for row in sorted(connection.execute(query), key=lambda row: row[0])]

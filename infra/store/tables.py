@@ -1,0 +1,176 @@
+"""The tables of the loop. Times are epoch seconds, and `data` is MessagePack unless it says otherwise."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import BigInteger, Boolean, Double, Index, LargeBinary, Table, Text
+
+metadata = sa.MetaData()
+
+
+def key(name: str, kind: Any) -> sa.Column[Any]:
+    return sa.Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def required(name: str, kind: Any, *, index: bool = False) -> sa.Column[Any]:
+    return sa.Column(name, kind, nullable=False, index=index)
+
+
+def partial_index(table: Table, column: str, condition: str) -> Index:
+    where = sa.text(condition)
+    return Index(f"ix_{table.name}_{column}", table.c[column], postgresql_where=where, sqlite_where=where)
+
+
+# One row. Whoever writes to the log holds its lock until commit, so sequences become visible in order.
+ledger = Table(
+    "ledger", metadata, key("id", BigInteger), required("sequence", BigInteger), required("data", LargeBinary)
+)
+# One row. Its lock is the turn to publish, and no record before `log_offset` is newer than the ledger.
+publisher = Table("publisher", metadata, key("id", BigInteger), required("log_offset", BigInteger))
+outbox = Table(
+    "outbox",
+    metadata,
+    key("sequence", BigInteger),
+    required("record", LargeBinary),
+    required("letters", LargeBinary),
+)
+# Kafka's own id of each topic, which tells a topic from a new one of the same name.
+topics = Table("topics", metadata, key("name", Text), required("topic_id", Text))
+offsets = Table(
+    "offsets",
+    metadata,
+    key("reader", Text),
+    key("topic", Text),
+    key("partition", BigInteger),
+    required("next_offset", BigInteger),
+    sa.Column("event_time", Double),
+    required("skipped", BigInteger),
+)
+dead_letters = Table(
+    "dead_letters",
+    metadata,
+    key("id", Text),
+    required("stored_at", Double, index=True),
+    required("reason", Text),
+    required("data", LargeBinary),
+)
+
+# In these four, `version` is the ledger's sequence at the change.
+items = Table(
+    "items",
+    metadata,
+    key("item_id", Text),
+    required("version", BigInteger, index=True),
+    required("data", LargeBinary),
+)
+users = Table(
+    "users",
+    metadata,
+    key("user_id", Text),
+    required("version", BigInteger, index=True),
+    required("data", LargeBinary),
+)
+erased_users = Table(
+    "erased_users",
+    metadata,
+    key("digest", Text),
+    required("version", BigInteger, index=True),
+    required("time", Double),
+)
+rests = Table(
+    "rests",
+    metadata,
+    key("version", BigInteger),
+    key("number", BigInteger),
+    required("user_id", Text, index=True),
+    required("until", Double, index=True),
+    required("item_ids", LargeBinary),
+)
+
+slates = Table(
+    "slates",
+    metadata,
+    key("request_id", Text),
+    sa.Column("user_id", Text, index=True),
+    sa.Column("closes_at", Double),  # null once it is closed
+    required("expires_at", Double, index=True),
+    required("stored_at", Double),
+    required("item_ids", LargeBinary),  # so that a user's impressions are found without their vectors
+    required("data", LargeBinary),
+)
+partial_index(slates, "closes_at", "closes_at IS NOT NULL")
+waiting_clicks = Table(
+    "waiting_clicks",
+    metadata,
+    key("number", BigInteger),
+    sa.Column("request_id", Text, index=True),
+    sa.Column("user_id", Text, index=True),
+    sa.Column("unresolved_at", Double),
+    required("expires_at", Double, index=True),
+    required("data", LargeBinary),
+)
+partial_index(waiting_clicks, "unresolved_at", "unresolved_at IS NOT NULL")
+event_ids = Table(
+    "event_ids",
+    metadata,
+    key("event_id", Text),
+    required("expires_at", Double, index=True),
+    required("stored_at", Double),
+)
+# Keyed by digests, since three ids together can be too long for an index.
+taggings = Table(
+    "taggings",
+    metadata,
+    key("digest", Text),
+    required("user_tag_digest", Text, index=True),
+    required("user_id", Text, index=True),
+    required("tag_key", Text),
+    required("item_id", Text),
+    required("spelling", Text),
+)
+
+# A policy's live model, and the snapshots kept of it.
+models = Table(
+    "models",
+    metadata,
+    key("id", BigInteger),
+    required("name", Text),
+    required("live", Boolean),
+    required("generation", BigInteger),
+    required("spec", Text),  # JSON
+    required("sequence", BigInteger),  # of the last log record in it
+    required("next_offset", BigInteger),
+    required("impressions", BigInteger),
+    required("reward", Double),
+    required("checksum", Text),
+    required("paused", Boolean),
+    required("saved_at", Double),
+    required("event_time", Double),
+    required("pruned", BigInteger),  # drops up to this version are no longer on record
+    required("note", Text),
+)
+Index(
+    "ix_models_live",
+    models.c.name,
+    unique=True,
+    postgresql_where=sa.text("live"),
+    sqlite_where=sa.text("live"),
+)
+model_rows = Table(
+    "model_rows",
+    metadata,
+    key("model_id", BigInteger),
+    key("table_name", Text),
+    key("key", Text),
+    required("version", BigInteger),
+    required("data", LargeBinary),  # the row's own bytes
+    Index("ix_model_rows_version", "model_id", "version"),
+)
+dropped_rows = Table(
+    "dropped_rows",
+    metadata,
+    key("model_id", BigInteger),
+    key("version", BigInteger),
+    key("table_name", Text),
+    key("key", Text),  # a user's is a digest
+)

@@ -1,0 +1,51 @@
+from typing import Annotated
+
+import typer
+
+from schemas.config import Config
+from streams.cli.options import ConfigOption, JsonOption, out, print_json
+from streams.live.needs import rights, topic_needs
+from streams.live.setup import initialize
+from streams.logs import start_logging
+from streams.settings import load_config
+
+app = typer.Typer()
+
+
+@app.command()
+def init(
+    only_print: Annotated[
+        bool, typer.Option("--print", help="Only list the topics and rights that it needs.")
+    ] = False,
+    accept_topics: Annotated[
+        bool,
+        typer.Option("--accept-topics", help="Go on from what Kafka has, after it lost records or topics."),
+    ] = False,
+    config_file: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Create the topics and migrate the database. Safe to repeat."""
+    config = load_config(config_file)
+    start_logging(config.worker)
+    if only_print:
+        _print_needs(config, as_json)
+        return
+    created = initialize(config, accept_topics=accept_topics)
+    if as_json:
+        print_json({"topics": [need.name for need in topic_needs(config)], "created": created})
+    else:
+        out.print(f"Created {len(created)} topics, and the database is up to date. Next: slateloop worker")
+
+
+def _print_needs(config: Config, as_json: bool) -> None:
+    topics, acls = topic_needs(config), rights(config)
+    if as_json:
+        print_json({"topics": [each._asdict() for each in topics], "acls": [each._asdict() for each in acls]})
+        return
+    print("Topics")
+    for name, partitions, settings in topics:
+        print(f"  {name}: partitions={partitions}", *(f"{key}={value}" for key, value in settings.items()))
+    print("ACLs (`send` and `serve` also need Write on the input topics, and `tail` Read on what it shows)")
+    for resource, name, pattern, operations in acls:
+        print(f"  {resource} {name} ({pattern}): {', '.join(operations)}")
+    print(f"Database\n  CREATE and USAGE on the schema {config.database.schema_name or 'public'}")

@@ -1,0 +1,49 @@
+import logging
+import os
+import signal
+from typing import Annotated
+
+import typer
+
+from schemas.errors import UserError
+from streams.cli.options import ConfigOption, JsonOption, print_json
+from streams.live.worker import ROLES, Worker
+from streams.logs import start_logging
+from streams.settings import load_config
+
+app = typer.Typer()
+logger = logging.getLogger(__name__)
+
+
+@app.command(context_settings={"allow_extra_args": True})
+def worker(
+    context: typer.Context,
+    roles: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ROLE,...", help=f"Some of {', '.join(ROLES)}. All by default."),
+    ] = None,
+    config_file: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Run the agents, until SIGTERM or Ctrl-C."""
+    config = load_config(config_file)
+    start_logging(config.worker)
+    named = " ".join([*(roles or ()), *context.args]).replace(",", " ").split()
+    running = Worker(config, named or ROLES)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: running.stopping.set())
+    code = 0
+    try:
+        running.run()
+    except UserError as error:
+        if not running.agents:
+            raise
+        logger.error("%s", error)
+        code = 2
+    except Exception:
+        logger.exception("The worker stops.")
+        code = 1
+    if as_json:
+        print_json({"roles": list(running.roles), "exit_code": code})
+    # A thread that is stuck on a server must not keep a worker alive that does nothing.
+    os._exit(code)

@@ -1,0 +1,1 @@
+"""The stages on Kafka and the database."""

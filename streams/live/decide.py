@@ -1,0 +1,204 @@
+"""The decide stage, live. It is at-least-once: the join lets the first decision of a request stand."""
+
+import contextlib
+import time
+from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+
+import msgspec
+from confluent_kafka import KafkaError, Message
+
+from infra.kafka.cluster import KafkaDown, Partition
+from infra.kafka.publisher import Publisher
+from infra.kafka.reader import Batch, Reader
+from infra.store.database import DatabaseDown
+from infra.store.dead_letters import save_dead_letters
+from infra.store.offsets import Progress, read_progress, save_progress
+from policy.features.base import FeatureSet
+from schemas.events import Request
+from schemas.records import Record, Rejection
+from streams.live.answering import publish_answer
+from streams.live.follower import Follower
+from streams.live.servers import INPUTS, Servers
+from streams.stages.intake import BadRecord, Intake
+
+_SETTLE_EVERY = 0.2
+_RESTATE_EVERY = 5.0  # a database that was restored has older offsets, which would hold the join's clock
+_CATALOG_WITHIN = 15.0
+_DATABASE_WITHIN = 3.0
+_MOST_HELD_BYTES = 64 * 2**20
+
+
+@dataclass
+class _Unsettled:
+    """What has been handled, and is not yet on record."""
+
+    progress: dict[Partition, Progress] = field(default_factory=dict)
+    rejections: list[Rejection] = field(default_factory=list)
+
+    def add(self, at: Partition, new: Progress) -> None:
+        old = self.progress.get(at, Progress(0))
+        event_time = old.event_time if new.event_time is None else new.event_time
+        self.progress[at] = Progress(
+            max(old.next_offset, new.next_offset), event_time, old.skipped + new.skipped
+        )
+
+
+class DecideReader(Reader):
+    name = "decide"
+    wait = 0.1
+    most_records = 256
+
+    def __init__(self, servers: Servers, feature_sets: Mapping[str, FeatureSet]) -> None:
+        config = servers.config
+        self.topics = servers.topics("requests")
+        self.follower = Follower(config, servers.database, feature_sets)
+        self._servers, self._intake = servers, Intake(config)
+        self._publisher = Publisher(config.kafka, linger_ms=1)
+        self._thread = ThreadPoolExecutor(1, "settle")
+        self._settling: Future[None] | None = None
+        self._new = _Unsettled()
+        self._held = _Unsettled()  # the settling thread's: what the database has yet to take
+        self._durable: dict[Partition, int] = {}
+        self._settled_at = self._catalog_at = 0.0
+        self._has_decided = False
+
+    def start(self, committed: Mapping[Partition, int | None]) -> dict[Partition, int]:
+        # Kafka forgets an idle group's offsets, and the database may be away. Either will do.
+        offsets = {
+            at: max(offset, self._durable.get(at, 0))
+            for at, offset in committed.items()
+            if offset is not None
+        }
+        try:
+            stored = self._thread.submit(self._read_progress, self.name).result(_DATABASE_WITHIN)
+        except (DatabaseDown, TimeoutError):
+            if offsets.keys() != committed.keys():
+                raise DatabaseDown(
+                    "Kafka has no offsets for the requests, and the database is away"
+                ) from None
+        else:
+            ends = self._servers.cluster.end_offsets(committed)
+            # An offset past the end is about an earlier topic of the same name.
+            offsets = {at: offset for at, offset in offsets.items() if offset <= ends[at]}
+            offsets |= {
+                at: max(stored[at].next_offset, offsets.get(at, 0)) for at in committed if at in stored
+            }
+            offsets |= self._servers.cluster.first_offsets(committed.keys() - offsets.keys())
+        self._durable = offsets
+        for at, offset in offsets.items():
+            self._new.add(at, Progress(offset))
+        return dict(offsets)
+
+    def handle(self, batch: Batch) -> None:
+        self._settle()
+        wall, oldest = time.time(), self._servers.config.slate.max_request_age
+        requests: list[tuple[Record, Request]] = []
+        for record in batch.records:
+            record.timestamp = record.timestamp or wall
+            try:
+                request = self._intake.read(record, "request", wall)
+            except BadRecord as error:
+                self._reject(Rejection(record, str(error)))
+                continue
+            assert isinstance(request, Request) and request.time is not None and record.partition is not None
+            is_stale = oldest is not None and request.time < wall - oldest
+            self._new.add((record.origin, record.partition), Progress(0, request.time, int(is_stale)))
+            if not is_stale:
+                requests.append((record, request))
+        if requests:
+            self._await_catalog()
+        self.follower.refresh()
+        self.follower.load_users(request.user_id for _, request in requests)
+        for record, request in requests:
+            publish_answer(
+                self._publisher, self.follower.decider.decide(request), partial(self._delivered, record)
+            )
+        for at, (_, reached) in batch.spans.items():
+            self._new.add(at, Progress(reached))
+
+    def release(self) -> None:
+        with contextlib.suppress(TimeoutError):
+            for _ in range(2):
+                self._settled_at = 0.0
+                self._settle()
+                if self._settling:
+                    self._settling.result(_DATABASE_WITHIN)
+
+    def durable(self) -> Mapping[Partition, int]:
+        return self._durable
+
+    def _await_catalog(self) -> None:
+        """Items that were sent before the first requests should be in their slates, so those wait a little."""
+        if self._has_decided and (
+            len(self.follower.decider.catalog.pool()) or time.monotonic() < self._catalog_at
+        ):
+            return
+        self._has_decided, began = True, time.monotonic()
+        with contextlib.suppress(DatabaseDown, KafkaDown, TimeoutError):
+            ends = self._servers.cluster.end_offsets(self._servers.partitions(*INPUTS["featurize"]))
+            while time.monotonic() < began + _CATALOG_WITHIN:
+                read = self._thread.submit(self._read_progress, "featurize").result(_DATABASE_WITHIN)
+                if all(read.get(at, Progress(0)).next_offset >= end for at, end in ends.items()):
+                    break
+                time.sleep(0.05)
+            self.follower.refresh(within=_DATABASE_WITHIN)
+        # Where the pool stays empty, looking takes a small share of the time.
+        self._catalog_at = time.monotonic() + 20 * (time.monotonic() - began)
+
+    def _read_progress(self, reader: str) -> dict[Partition, Progress]:
+        with self._servers.database.read() as connection:
+            return read_progress(connection, reader)
+
+    def _reject(self, rejection: Rejection, unsettled: _Unsettled | None = None) -> None:
+        self._publisher.send("dead-letters", rejection.id, msgspec.json.encode(rejection.dead_letter()))
+        (unsettled or self._new).rejections.append(rejection)
+
+    def _delivered(self, record: Record, error: KafkaError | None, message: Message) -> None:
+        """It runs within the settling thread's flush."""
+        if error and error.code() == KafkaError.MSG_SIZE_TOO_LARGE:
+            reason = (
+                "size: the decision is larger than its topic takes; ask for less, or raise max.message.bytes"
+            )
+            self._reject(Rejection(record, reason), self._held)
+        else:
+            self._publisher.note_failure(error, message)
+
+    def _settle(self) -> None:
+        if self._settling:
+            if not self._settling.done():
+                return
+            settled, self._settling = self._settling, None
+            settled.result()
+        since = time.monotonic() - self._settled_at
+        held = self._held
+        if since >= (_SETTLE_EVERY if self._new.progress or held.progress else _RESTATE_EVERY):
+            self._settled_at = time.monotonic()
+            for at, progress in [
+                *((at, Progress(to)) for at, to in self._durable.items()),
+                *self._new.progress.items(),
+            ]:
+                held.add(at, progress)
+            held.rejections += self._new.rejections
+            self._new = _Unsettled()
+            self._settling = self._thread.submit(self._put_on_record)
+        self.paused = sum(len(each.record.value or b"") + 500 for each in held.rejections) > _MOST_HELD_BYTES
+
+    def _put_on_record(self) -> None:
+        """Offsets pass a request once Kafka has its decision, or the database its dead letter."""
+        self._publisher.flush()
+        held = self._held
+        try:
+            with self._servers.database.write() as connection:
+                save_dead_letters(connection, held.rejections)
+                save_progress(connection, self.name, held.progress)
+            self._held = _Unsettled()
+        except DatabaseDown:
+            if held.rejections:
+                return
+        durable = self._durable
+        self._durable = durable | {
+            at: max(each.next_offset, durable[at]) for at, each in held.progress.items() if at in durable
+        }

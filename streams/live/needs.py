@@ -1,0 +1,64 @@
+"""The topics and the rights that Slateloop needs from a cluster."""
+
+from typing import NamedTuple
+
+from infra.kafka.settings import MESSAGE_BYTES
+from schemas.config import Config
+from schemas.config.servers import STREAMS, Stream
+
+_FOREVER = -1
+_MONTH_MS = 30 * 86_400_000
+# Replay rebuilds models from the log, and the catalogue from all of its events.
+_KEPT_FOREVER = ("items", "users", "log")
+_WRITTEN = ("decisions", "outcomes", "dead-letters", "log")
+_NOT_READ = ("outcomes", "dead-letters")
+
+
+class TopicNeed(NamedTuple):
+    name: str
+    partitions: int
+    settings: dict[str, str]
+
+
+class Right(NamedTuple):
+    resource: str
+    name: str
+    pattern: str
+    operations: list[str]
+
+
+def topic_needs(config: Config) -> list[TopicNeed]:
+    return [_topic_need(config, stream) for stream in STREAMS]
+
+
+def _topic_need(config: Config, stream: Stream) -> TopicNeed:
+    retention = max(_MONTH_MS, int(2000 * (config.join.window + config.join.late)))
+    settings = {
+        # Compaction suits dead letters alone. Item and user events merge, so the last of a key is not the whole;
+        # of decisions the first stands; and a compacted topic refuses records without a key.
+        "cleanup.policy": "compact,delete" if stream == "dead-letters" else "delete",
+        "retention.ms": str(_FOREVER if stream in _KEPT_FOREVER else retention),
+        "max.message.bytes": str(MESSAGE_BYTES),
+    }
+    return TopicNeed(config.kafka.topic(stream), 1 if stream == "log" else config.kafka.partitions, settings)
+
+
+def rights(config: Config) -> list[Right]:
+    """For workers and `init`. `send` and the gateway also write to the input topics."""
+    needed = [Right("group", config.kafka.group(""), "prefixed", ["Describe", "Read"])]
+    for stream in STREAMS:
+        operations = {
+            "Describe": True,
+            "Read": stream not in _NOT_READ,
+            "Write": stream in _WRITTEN,
+            "Create": config.kafka.create_topics,
+        }
+        needed.append(
+            Right(
+                "topic",
+                config.kafka.topic(stream),
+                "literal",
+                [name for name, on in operations.items() if on],
+            )
+        )
+    return needed

@@ -1,0 +1,90 @@
+"""The one way into the log: a transaction under the ledger's lock, and then its outbox to Kafka."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import msgspec
+from confluent_kafka import KafkaError, Message
+
+from infra.kafka.publisher import Publisher
+from infra.kafka.reader import Reposition
+from infra.store.ledger import Parcel, mark_published, take_parcels
+from policy.features.base import FeatureSet
+from schemas.log import Observation, Step, decode_record
+from streams.live.recovery import catch_up
+from streams.live.servers import Servers
+from streams.live.steps import Steps
+from streams.live.transaction import Transaction
+from streams.stages.outcomes import outcome_event
+
+# Shorter than the database lets a transaction idle.
+_ACKNOWLEDGED_WITHIN = 6.0
+
+
+class Sequencer:
+    def __init__(self, servers: Servers, feature_sets: Iterable[FeatureSet]) -> None:
+        self.servers = servers
+        self.steps = Steps(servers.config, feature_sets)
+        self._publisher = Publisher(servers.config.kafka, gapless=True)
+        self._highest = 0  # the highest sequence that this worker has seen committed
+        self._level_at: int | None = (
+            None  # the count of outages when the database was last found level with the log
+        )
+
+    def level(self) -> None:
+        """Any loss of the database may have been a restore, so it is checked after each."""
+        if self._level_at != (outages := self.servers.database.outages):
+            catch_up(self.servers, self.steps)
+            self._level_at, self._highest = outages, 0
+
+    @contextmanager
+    def transaction(self, step: Step | str) -> Iterator[Transaction]:
+        """Commits on leaving. Call `publish` next. A name alone is for work that reads no topic."""
+        self.level()
+        with self.servers.database.write() as connection:
+            transaction = Transaction(connection, Step(step, time.time()) if isinstance(step, str) else step)
+            if transaction.version <= self._highest:
+                self._level_at = None
+                raise Reposition
+            yield transaction
+            records = transaction.records()
+            transaction.save(records)
+        self._highest = transaction.version + len(records) - 1
+
+    def publish(self) -> None:
+        """Empties the outbox, whoever filled it, unless another worker is doing so."""
+        self.level()
+        # What an earlier try left queued goes first, so that an outage does not pile up copies.
+        self._publisher.flush(_ACKNOWLEDGED_WITHIN)
+        more = True
+        while more:
+            with self.servers.database.write() as connection:
+                parcels, more = take_parcels(connection)
+                if parcels:
+                    log_offset = self._publish_log(parcels)
+                    # Nothing is told to others that a restored database could not find in the log.
+                    self._publish_events(parcels)
+                    mark_published(connection, parcels[-1].sequence, log_offset)
+
+    def _publish_log(self, parcels: list[Parcel]) -> int:
+        publisher, offsets = self._publisher, []
+
+        def delivered(error: KafkaError | None, message: Message) -> None:
+            publisher.note_failure(error, message)
+            offsets.append(message.offset() or 0)
+
+        for parcel in parcels:
+            publisher.send("log", None, parcel.record, partition=0, on_delivery=delivered)
+        publisher.flush(_ACKNOWLEDGED_WITHIN)
+        return max(offsets) + 1
+
+    def _publish_events(self, parcels: list[Parcel]) -> None:
+        send, to_json = self._publisher.send, msgspec.json.encode
+        for parcel in parcels:
+            for entry in decode_record(parcel.record).entries:
+                if isinstance(entry, Observation):
+                    send("outcomes", entry.request_id, to_json(outcome_event(entry)))
+            for letter in msgspec.msgpack.decode(parcel.letters):
+                send("dead-letters", letter["id"], to_json(letter))
+        self._publisher.flush(_ACKNOWLEDGED_WITHIN)

@@ -1,0 +1,47 @@
+"""The database and the cluster that a configuration names."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from infra.kafka.cluster import Cluster, Partition
+from infra.store.database import Database
+from infra.store.migrate import require_current
+from schemas.config import Config
+from schemas.config.servers import Stream
+
+# What each stage reads. Their offsets stand in the database under these names.
+INPUTS: dict[str, tuple[Stream, ...]] = {
+    "featurize": ("items", "users"),
+    "decide": ("requests",),
+    "join": ("decisions", "clicks", "tags"),
+}
+
+
+@dataclass(frozen=True)
+class Servers:
+    config: Config
+    database: Database
+    cluster: Cluster
+
+    def topics(self, *streams: Stream) -> list[str]:
+        return [self.config.kafka.topic(stream) for stream in streams]
+
+    def partitions(self, *streams: Stream) -> list[Partition]:
+        return self.cluster.partitions(self.topics(*streams))
+
+    @property
+    def log(self) -> Partition:
+        return self.config.kafka.topic("log"), 0
+
+
+@contextmanager
+def connect(config: Config, *, set_up: bool = True) -> Iterator[Servers]:
+    """With `set_up`, a database that is not at this release's format is refused."""
+    database = Database(config.database)
+    try:
+        if set_up:
+            require_current(database)
+        yield Servers(config, database, Cluster(config.kafka))
+    finally:
+        database.close()

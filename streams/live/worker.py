@@ -1,0 +1,105 @@
+"""A worker: the agents of its roles, and a watch over them."""
+
+import asyncio
+import gc
+import logging
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Collection, Mapping
+
+from infra.kafka.agent import Agent
+from infra.kafka.reader import Reader
+from policy.features.base import FeatureSet
+from schemas.config import Config
+from schemas.errors import UserError, suggest
+from streams.features.binding import bind_feature_sets
+from streams.live.decide import DecideReader
+from streams.live.featurize import FeaturizeReader
+from streams.live.generations import register_models
+from streams.live.join import JoinReader
+from streams.live.learn import LearnReader
+from streams.live.sequencer import Sequencer
+from streams.live.servers import Servers, connect
+from streams.live.setup import check_topics
+
+__all__ = ["ROLES", "Worker"]
+
+logger = logging.getLogger(__name__)
+
+ROLES = ("featurize", "decide", "join", "learn")
+# An agent that has neither done its round nor knowingly waited for this long is stuck.
+_STUCK_AFTER = 300.0
+_STOP_WITHIN = 20.0
+_EMBEDDED_SESSION = 3.0
+
+
+class Worker:
+    def __init__(self, config: Config, roles: Collection[str] = ROLES) -> None:
+        for role in roles:
+            if role not in ROLES:
+                raise UserError(f"unknown role '{role}'; {suggest(role, ROLES)}")
+        self.config, self.roles = config, roles
+        self.agents: list[Agent] = []
+        self.stopping = threading.Event()
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether every agent has joined its group and knows where to read."""
+        return bool(self.agents) and all(agent.positions is not None for agent in self.agents)
+
+    def run(self) -> None:
+        """Until `stopping` is set. What it cannot wait out, it raises."""
+        # The agents' threads share the interpreter, and a request should not wait long for its turn.
+        sys.setswitchinterval(0.002)
+        with connect(self.config) as servers, tempfile.TemporaryDirectory(prefix="slateloop-") as folder:
+            check_topics(servers)
+            feature_sets = bind_feature_sets(self.config, servers.database)
+            register_models(servers, feature_sets, adopt_parameters="learn" in self.roles)
+            readers = self._readers(servers, feature_sets)
+            # What is loaded by now stays, so the collector need not look at it again.
+            gc.freeze()
+            asyncio.run(self._run(readers, folder, embedded=servers.cluster.is_embedded))
+
+    def _readers(self, servers: Servers, feature_sets: Mapping[str, FeatureSet]) -> list[Reader]:
+        readers: list[Reader] = []
+        if "featurize" in self.roles:
+            readers.append(FeaturizeReader(Sequencer(servers, feature_sets.values())))
+        if "decide" in self.roles:
+            readers.append(DecideReader(servers, feature_sets))
+        if "join" in self.roles:
+            readers.append(JoinReader(Sequencer(servers, feature_sets.values())))
+        if "learn" in self.roles:
+            readers += [LearnReader(servers, name) for name in self.config.policies]
+        return readers
+
+    async def _run(self, readers: list[Reader], folder: str, *, embedded: bool) -> None:
+        session = _EMBEDDED_SESSION if embedded else self.config.worker.session_timeout
+        self.agents = [
+            Agent(self.config.kafka, reader, folder=folder, session_timeout=session, embedded=embedded)
+            for reader in readers
+        ]
+        starting = asyncio.gather(*(agent.start() for agent in self.agents))
+        try:
+            await self._watch(starting)
+        finally:
+            starting.cancel()
+            stops = [asyncio.create_task(agent.stop()) for agent in self.agents]
+            if stops:
+                await asyncio.wait(stops, timeout=_STOP_WITHIN)
+
+    async def _watch(self, starting: asyncio.Future[list[None]]) -> None:
+        announced = False
+        while not self.stopping.is_set():
+            await asyncio.sleep(0.1)
+            if starting.done():
+                starting.result()
+            for agent in self.agents:
+                if agent.failure:
+                    raise agent.failure
+                if time.monotonic() > agent.beat + _STUCK_AFTER:
+                    raise RuntimeError(f"{agent.reader.name} has made no progress for {_STUCK_AFTER:g} s")
+            if self.is_ready and not announced:
+                announced = True
+                logger.info("The worker is ready: %s.", ", ".join(self.roles))

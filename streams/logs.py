@@ -1,0 +1,32 @@
+"""Log lines on standard error, as text or as JSON."""
+
+import json
+import logging
+
+from schemas.config.operations import WorkerConfig
+from schemas.times import format_time
+
+
+class _JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": format_time(record.created),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+        }
+        if record.exc_info:
+            line["exception"] = self.formatException(record.exc_info)
+        return json.dumps(line)
+
+
+def start_logging(config: WorkerConfig) -> None:
+    handler = logging.StreamHandler()
+    text = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%H:%M:%S")
+    handler.setFormatter(_JsonFormatter() if config.log_format == "json" else text)
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    for package in ("infra", "policy", "streams"):
+        logging.getLogger(package).setLevel(logging.INFO)
+    # These narrate every rebalance and every reconnection. What stops an agent is logged by us.
+    for package in ("aiokafka", "faust", "mode"):
+        logging.getLogger(package).setLevel(logging.CRITICAL)

@@ -1,0 +1,173 @@
+"""The decide stage: answers a request with a ranked, explained slate."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from xxhash import xxh3_128_intdigest
+
+from policy.arrays import Floats, Rows
+from policy.assignment import assign
+from policy.bandits.registry import epsilon_of
+from policy.base import Query
+from policy.clouds.clouds import CloudRules
+from policy.features.base import FeatureSet
+from policy.model import Model
+from policy.selection import select
+from schemas.config import Config
+from schemas.config.loop import EXTERNAL
+from schemas.events import SCHEMA_VERSION, Request
+from schemas.joining import Rest
+from schemas.log import Shown, Trace
+from schemas.times import format_time
+from streams.stages.catalog import NO_AUTHOR, Catalog
+from streams.stages.intake import present
+from streams.stages.visitors import Visitors
+
+logger = logging.getLogger(__name__)
+
+# Past this many live items per candidate, a request seldom meets the best ones.
+_THIN_SAMPLE = 50
+
+
+@dataclass
+class Served:
+    model: Model
+    version: str
+
+
+class Answer(NamedTuple):
+    event: dict[str, Any]  # as `schemas.events.Decision`, ready for JSON
+    trace: Trace | None  # None where the platform's own ranker is to answer
+
+
+class Decider:
+    """It keeps nothing of its own: its driver fills `catalog`, `visitors` and `served`."""
+
+    def __init__(
+        self, config: Config, feature_sets: Mapping[str, FeatureSet], served: dict[str, Served]
+    ) -> None:
+        self._config, self._slate = config, config.slate
+        self._feature_sets = {features.key: features for features in feature_sets.values()}
+        self._shares = {name: policy.share for name, policy in config.policies.items() if policy.share > 0}
+        self._epsilons = {name: epsilon_of(policy) for name, policy in config.policies.items()}
+        self._cloud_rules = CloudRules(config.clouds)
+        self._warned = False
+        self.catalog = Catalog(self._feature_sets.values())
+        self.visitors = Visitors()
+        self.served = served
+
+    def policy_for(self, request: Request) -> str:
+        if len(self._shares) == 1:
+            return next(iter(self._shares))
+        return assign(request.user_id or request.request_id, self._shares, self._config.experiment.salt)
+
+    def decide(self, request: Request) -> Answer:
+        answer = self.preview(request, self.policy_for(request))
+        # The join tells the other deciders. This one need not wait to hear it.
+        if self._slate.shown_cooldown and answer.trace and request.user_id is not None:
+            shown = answer.trace.shown
+            self.visitors.rest(Rest(request.user_id, shown.item_ids, shown.time + self._slate.shown_cooldown))
+        return answer
+
+    def preview(self, request: Request, policy: str) -> Answer:
+        """What `policy` would answer. It leaves no mark."""
+        assert request.time is not None
+        if self._config.policies[policy].kind == EXTERNAL:
+            return Answer(_decision(request, policy, EXTERNAL, []) | {"external": True}, None)
+        served, catalog = self.served[policy], self.catalog
+        model, features = served.model, served.model.spec.features
+        rng = np.random.Generator(np.random.PCG64(xxh3_128_intdigest(request.request_id.encode())))
+        context, profile = present(request.context), self.visitors.features(request.user_id)
+        users = {key: each.user(profile, context, request.time) for key, each in self._feature_sets.items()}
+
+        given_ids, rows = self._candidate_rows(request, request.time, rng)
+        candidates = catalog.candidates(features, rows, given_ids)
+        scores = (
+            model.policy.score(Query(request.user_id, users[features], candidates, rng))
+            if len(rows)
+            else np.empty(0)
+        )
+        if not np.isfinite(scores.sum()):
+            scores = np.nan_to_num(scores)
+        if self._slate.max_per_author:
+            kept = _best_of_each_author(scores, catalog.authors(rows), self._slate.max_per_author, rng)
+            candidates, scores, rows = candidates.take(kept), scores[kept], rows[kept]
+
+        chosen, probabilities, explored = select(
+            scores, request.size or self._slate.size, self._epsilons[policy], rng
+        )
+        slate = candidates.take(chosen)
+        item_ids, positions = slate.ids(), list(range(1, len(chosen) + 1))
+        clouds: list[list[dict[str, Any]]] = [[]] * len(chosen)
+        if item_ids and (size := self._slate.explanation_tags):
+            clouds = model.clouds.explain(request.user_id, users[features], slate, size, self._cloud_rules)
+        items = [
+            {
+                "item_id": item_id,
+                "position": at,
+                "score": score,
+                "probability": chance,
+                "explored": random,
+                "tags": tags,
+            }
+            for item_id, at, score, chance, random, tags in zip(
+                item_ids, positions, scores[chosen].tolist(), probabilities, explored, clouds, strict=True
+            )
+        ]
+        vectors = {
+            key: (user.tobytes(), catalog.vectors(key, rows[chosen]).tobytes()) for key, user in users.items()
+        }
+        shown = Shown(
+            request.request_id, request.user_id, policy, request.time, item_ids, positions, vectors, context
+        )
+        trace = (
+            Trace(shown, catalog.numbers(rows)) if given_ids is None else Trace(shown, b"", candidates.ids())
+        )
+        return Answer(_decision(request, policy, served.version, items), trace)
+
+    def _candidate_rows(
+        self, request: Request, time: float, rng: np.random.Generator
+    ) -> tuple[list[str] | None, Rows]:
+        catalog, slate = self.catalog, self._slate
+        own = catalog.rows_by(request.user_id)
+        if request.candidates is not None:
+            excluded = set(request.exclude or ())
+            return catalog.given([each for each in request.candidates if each not in excluded], own)
+        pool = catalog.pool(None if slate.max_item_age is None else time - slate.max_item_age)
+        if len(pool) > _THIN_SAMPLE * slate.candidates and not self._warned:
+            self._warned = True
+            logger.warning(
+                "The pool has %d items and a request samples only %d, so it seldom meets the best ones. "
+                "Raise slate.candidates, set slate.max_item_age, or send candidates with each request.",
+                len(pool),
+                slate.candidates,
+            )
+        blocked = (
+            catalog.rows_of([*(request.exclude or ()), *self.visitors.resting(request.user_id, time)]) | own
+        )
+        return None, catalog.sample(pool, max(slate.candidates, request.size or slate.size), blocked, rng)
+
+
+def _best_of_each_author(scores: Floats, authors: Rows, most: int, rng: np.random.Generator) -> Rows:
+    """The cap narrows the candidates before the slate is drawn, so that its probabilities stay true."""
+    order = np.lexsort((rng.random(len(scores)), -scores, authors))
+    grouped = authors[order]
+    rank = np.arange(len(order)) - grouped.searchsorted(grouped)
+    return np.sort(order[(rank < most) | (grouped == NO_AUTHOR)])
+
+
+def _decision(request: Request, policy: str, version: str, items: list[dict[str, Any]]) -> dict[str, Any]:
+    assert request.time is not None
+    return {
+        "type": "decision",
+        "schema_version": SCHEMA_VERSION,
+        "request_id": request.request_id,
+        "user_id": request.user_id,
+        "time": format_time(request.time),
+        "policy": policy,
+        "model_version": version,
+        "items": items,
+    }

@@ -1,0 +1,80 @@
+"""The featurize stage: merges item and user events into what is known, and makes items' vectors."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+from msgspec.structs import replace
+
+from policy.features.base import FeatureSet
+from schemas import limits
+from schemas.events import ItemEvent, UserEvent
+from schemas.fields import FeatureValue
+from schemas.joining import Tally
+from schemas.log import Item, Shown, User
+from streams.stages.intake import BadRecord, present
+
+
+class Featurizer:
+    def __init__(self, feature_sets: Iterable[FeatureSet]) -> None:
+        self.feature_sets = {features.key: features for features in feature_sets}
+
+    def merge_item(
+        self, known: Item | None, event: ItemEvent, tally: Tally, *, tombstone: bool = False
+    ) -> Item:
+        assert event.time is not None
+        if known is None or known.deleted or tombstone:
+            number = tally.items if known is None else known.number
+            item = Item(event.item_id, number, event.time, first_seen=event.time, deleted=tombstone)
+        else:
+            item = replace(known, time=event.time)
+        given = event.model_fields_set
+        item.features = _merge_features(item.features, event)
+        if "image" in given and event.image != item.image:
+            item.image_embeddings = {}
+        for name in given & {"published", "title", "author_id", "image"}:
+            setattr(item, name, getattr(event, name))
+        if "tags" in given:
+            item.tags = event.tags or []
+        if "embedding" in given:
+            item.embedding = np.array(event.embedding, np.float32).tobytes() if event.embedding else None
+        if "removed" in given:
+            item.removed = bool(event.removed)
+        if known is None:
+            tally.items += 1
+        return self.with_vectors(item)
+
+    def merge_user(self, known: User | None, event: UserEvent) -> User:
+        assert event.time is not None
+        if event.removed:
+            return User(event.user_id, event.time, removed=True)
+        return User(event.user_id, event.time, _merge_features(known.features if known else {}, event))
+
+    def with_vectors(self, item: Item) -> Item:
+        """The item with a fresh vector in each feature set. Those of other sets would be stale, and go."""
+        return replace(
+            item, vectors={key: each.item(item).tobytes() for key, each in self.feature_sets.items()}
+        )
+
+    def add_vectors(self, shown: Shown, user: User | None, items: Mapping[str, Item]) -> None:
+        """Gives a decision that came without vectors, as a platform's own do, those that hold now."""
+        for key, features in self.feature_sets.items():
+            if key not in shown.vectors:
+                blank = bytes(4 * features.sizes.item)
+                vectors = (
+                    items[each].vectors.get(key, blank) if each in items else blank for each in shown.item_ids
+                )
+                user_vector = features.user(user.features if user else {}, shown.context, shown.time)
+                shown.vectors[key] = (user_vector.tobytes(), b"".join(vectors))
+
+
+def _merge_features(known: dict[str, FeatureValue], event: ItemEvent | UserEvent) -> dict[str, FeatureValue]:
+    if "features" not in event.model_fields_set:
+        return known
+    merged = {} if event.features is None else present({**known, **event.features})
+    if len(merged) > limits.FEATURES:
+        raise BadRecord(f"features: with those known already there are more than {limits.FEATURES}")
+    if len(str(merged)) > limits.RECORD_BYTES:
+        raise BadRecord(
+            f"features: with those known already they take more than {limits.RECORD_BYTES:,} characters"
+        )
+    return merged

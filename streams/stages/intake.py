@@ -1,0 +1,149 @@
+"""From a record's bytes to an event, or to the reason why not."""
+
+import json
+from base64 import b64decode
+from typing import Any
+
+import msgspec
+from pydantic import ValidationError
+
+from schemas import limits
+from schemas.config import Config
+from schemas.config.loop import EXTERNAL
+from schemas.errors import describe, suggest
+from schemas.events import INPUT_TYPES, Decision, InputEvent
+from schemas.fields import FeatureValue
+from schemas.log import Shown, decode_trace
+from schemas.records import Record
+from schemas.times import format_time
+from streams.stages.mapping import rename
+
+# A schema registry's serialisers put a zero byte and a four-byte schema id before the JSON.
+_REGISTRY_PREFIX = 5
+_TOO_DEEP = f"the record is nested more than {limits.NESTING} levels deep"
+
+
+class BadRecord(Exception):
+    """Its message is the dead letter's reason."""
+
+
+def decode(value: bytes | None) -> dict[str, Any]:
+    if value is None:
+        raise BadRecord(
+            "the record has no value; a tombstone needs a key, and removes only an item or a user"
+        )
+    if len(value) > limits.RECORD_BYTES:
+        raise BadRecord(f"the record has {len(value):,} bytes, and the limit is {limits.RECORD_BYTES:,}")
+    if value.startswith(b"\0"):
+        value = value[_REGISTRY_PREFIX:]
+    try:
+        # Unlike faster parsers this one lets NaN and lone surrogates by, so the reason can name their field.
+        fields = json.loads(value.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise BadRecord("the record is not JSON: it is not UTF-8 text") from None
+    except RecursionError:
+        raise BadRecord(_TOO_DEEP) from None
+    except ValueError as error:
+        raise BadRecord(f"the record is not JSON: {error}") from None
+    if not isinstance(fields, dict):
+        raise BadRecord("the record is not a JSON object")
+    if value.count(b"{") + value.count(b"[") > limits.NESTING and _is_too_deep(fields):
+        raise BadRecord(_TOO_DEEP)
+    return fields
+
+
+def _is_too_deep(fields: dict[str, Any]) -> bool:
+    level: list[Any] = [fields]
+    for _ in range(limits.NESTING):
+        inner = (value for each in level for value in (each.values() if isinstance(each, dict) else each))
+        level = [value for value in inner if isinstance(value, dict | list)]
+    return bool(level)
+
+
+def type_of(fields: dict[str, Any]) -> str:
+    """The type that an event in a file gives itself."""
+    name = fields.get("type")
+    if name is None:
+        raise BadRecord(f"type: is required in a file; use one of {', '.join(INPUT_TYPES)}")
+    if not isinstance(name, str) or name not in INPUT_TYPES:
+        raise BadRecord(f"type: {name!a:.60} is not an input; {suggest(str(name)[:60], INPUT_TYPES)}")
+    return name
+
+
+def is_tombstone(record: Record, topic_type: str | None) -> bool:
+    return record.value is None and bool(record.key) and topic_type in ("item", "user")
+
+
+class Intake:
+    def __init__(self, config: Config) -> None:
+        self._mappings = {name: mapping for name, mapping in config.mapping if mapping}
+        self._max_future = config.join.max_future
+        self._external = [name for name, policy in config.policies.items() if policy.kind == EXTERNAL]
+
+    def read(self, record: Record, topic_type: str | None, wall: float) -> InputEvent:
+        """The record's event. `topic_type` is None in a file, where an event may be left without a time."""
+        if is_tombstone(record, topic_type):
+            name, fields = str(topic_type), {f"{topic_type}_id": _key_text(record), "removed": True}
+        else:
+            fields = decode(record.value)
+            name = topic_type or type_of(fields)
+            if name in self._mappings:
+                fields = rename(fields, self._mappings[name])
+        try:
+            event = INPUT_TYPES[name].model_validate(fields)
+        except ValidationError as error:
+            raise BadRecord(describe(error)) from None
+        if event.time is None:
+            event.time = record.timestamp
+        if event.time is not None:
+            self._refuse_future(event.time, wall)
+        return event
+
+    def read_decision(self, record: Record, wall: float) -> Shown | None:
+        """A record of the decisions topic. Our own are read from their trace, which spares parsing the clouds."""
+        if record.trace and (shown := _traced(record.trace)):
+            self._refuse_future(shown.time, wall)
+            return shown
+        decision = self.read(record, "decision", wall)
+        assert isinstance(decision, Decision)
+        return self.shown(decision)
+
+    def shown(self, decision: Decision) -> Shown | None:
+        """None for the answer that a request is not ours, since the platform's own decision is to follow."""
+        if not decision.items and (decision.external or decision.policy in self._external):
+            return None
+        if decision.trace and (shown := _traced(decision.trace)):
+            return shown
+        assert decision.time is not None
+        return Shown(
+            decision.request_id,
+            decision.user_id,
+            decision.policy or next(iter(self._external), EXTERNAL),
+            decision.time,
+            [item.item_id for item in decision.items],
+            [item.position or place for place, item in enumerate(decision.items, 1)],
+            context=present(decision.context),
+        )
+
+    def _refuse_future(self, time: float, wall: float) -> None:
+        if time > wall + self._max_future:
+            raise BadRecord(f"time: {format_time(time)} is in the future by more than join.max_future")
+
+
+def present(features: dict[str, FeatureValue | None] | None) -> dict[str, FeatureValue]:
+    return {name: value for name, value in features.items() if value is not None} if features else {}
+
+
+def _key_text(record: Record) -> str:
+    try:
+        return (record.key or b"").decode()
+    except UnicodeDecodeError:
+        raise BadRecord("key: a tombstone's key must be the id, as UTF-8 text") from None
+
+
+def _traced(trace: bytes | str) -> Shown | None:
+    try:
+        shown = decode_trace(b64decode(trace) if isinstance(trace, str) else trace).shown
+    except (msgspec.DecodeError, ValueError):
+        return None
+    return shown if len(shown.positions) == len(shown.item_ids) else None

@@ -1,0 +1,57 @@
+"""The learn stage: folds the log into a model, each record once."""
+
+import logging
+
+import msgspec
+
+from policy.model import Model
+from schemas.errors import UserError
+from schemas.log import LOG_FORMAT, LogRecord, decode_record
+
+logger = logging.getLogger(__name__)
+
+
+class LogCursor:
+    """Drops the log's repeats. Every reader of the log goes through one."""
+
+    def __init__(self, sequence: int = 0) -> None:
+        self.sequence = sequence  # of the last record taken. At 0, the first that comes is taken
+
+    def take(self, value: bytes | None) -> LogRecord | None:
+        record = read_log_record(value)
+        if record is None or record.sequence <= self.sequence:
+            return None
+        if self.sequence and record.sequence > self.sequence + 1:
+            raise UserError(
+                f"the log lacks records {self.sequence + 1} to {record.sequence - 1}, so Kafka has lost data; "
+                "see 'Database and topics that do not belong together' in docs/guarantees.md"
+            )
+        self.sequence = record.sequence
+        return record
+
+
+def read_log_record(value: bytes | None) -> LogRecord | None:
+    """None for bytes that someone else put on the topic."""
+    try:
+        record = decode_record(value or b"")
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        logger.warning("Skipping a record of the log that Slateloop did not write.")
+        return None
+    if record.format > LOG_FORMAT:
+        raise UserError(f"the log has format {record.format}, from a newer release; upgrade Slateloop")
+    return record
+
+
+class Learner:
+    def __init__(self, model: Model, sequence: int = 0) -> None:
+        self.model = model
+        self.cursor = LogCursor(sequence)
+
+    def learn(self, value: bytes | None) -> None:
+        if record := self.cursor.take(value):
+            for entry in record.entries:
+                self.model.apply(entry)
+
+
+def model_version(generation: int, sequence: int) -> str:
+    return f"{generation}.{sequence}"
