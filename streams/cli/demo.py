@@ -1,0 +1,69 @@
+"""`slateloop demo`."""
+
+import logging
+import signal
+import threading
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from schemas.errors import UserError
+from streams.cli.options import ConfigOption, JsonOption, err, out, print_json
+from streams.demo.background import background_worker
+from streams.demo.run import Demo
+from streams.demo.sandbox import sandbox
+from streams.demo.screen import screen, show_result
+from streams.demo.script import script_for
+from streams.logs import start_logging
+from streams.settings import load_config
+
+app = typer.Typer()
+
+
+@app.command()
+def demo(
+    data: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="A MovieLens folder or zip, whose users visit.")
+    ] = None,
+    seconds: Annotated[float | None, typer.Option(metavar="N", help="How long visitors come.")] = None,
+    config_file: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Watch the whole loop learn. It needs no server and no download."""
+    if seconds is not None and not seconds > 0:
+        raise UserError("--seconds must be more than 0")
+    config = load_config(config_file)
+    script = script_for(data, seconds)
+    config = script.configure(config)
+    start_logging(config.worker)
+    # Only warnings may cut into the picture.
+    logging.disable(logging.INFO)
+    stopping = _stop_on_signal()
+    with (
+        screen(err if as_json else out, script.title) as watch,
+        sandbox(config) as servers,
+        background_worker(servers.config) as worker,
+    ):
+        played = Demo(script, servers, worker, stopping, watch)
+        played.run()
+    if as_json:
+        print_json(played.report())
+    else:
+        show_result(out, played)
+    if faults := played.faults():
+        err.print(f"slateloop: {'; '.join(faults)}", soft_wrap=True)
+        raise typer.Exit(1)
+
+
+def _stop_on_signal() -> threading.Event:
+    """The first signal lets the loop finish what was sent. After it, Ctrl-C goes straight to cleaning up."""
+    stopping = threading.Event()
+
+    def stop(*_: object) -> None:
+        stopping.set()
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, stop)
+    return stopping

@@ -1,0 +1,1 @@
+"""The whole live loop in one process, with a world's visitors."""

@@ -1,0 +1,52 @@
+"""Who visits, how fast and for how long."""
+
+import math
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from infra.datasets.load import load_dataset
+from policy.worlds.base import World
+from policy.worlds.protocols import OneAmongMany
+from policy.worlds.recipes import Recipes
+from schemas.config import Config
+from schemas.config.loop import EXTERNAL, JoinConfig
+from schemas.config.mapping import MappingConfig
+from schemas.errors import UserError
+from streams.simulation.run import configured_for
+
+# Events carry the wall clock's time, and a world's delays and windows pass this many times faster.
+SPEED_UP = 300.0
+_SEED = 101
+_WATCHABLE_RATE = 250.0
+_SLOW_MACHINE_SECONDS = 25.0
+
+
+@dataclass(frozen=True)
+class Script:
+    title: str
+    world: World
+    visits: int
+    seconds: float  # whichever of the two runs out first ends it
+    visits_per_second: float = math.inf
+
+    def configure(self, config: Config) -> Config:
+        """The user's policies and features, with what concerns their own platform set aside."""
+        for name, policy in config.policies.items():
+            if policy.kind == EXTERNAL and policy.share:
+                raise UserError(f"policies.{name}: the demo has no external ranker; give it share = 0")
+        slate = configured_for(self.world, config).slate.model_copy(update={"max_request_age": None})
+        join = JoinConfig(window=self.world.settings["join"]["window"] / SPEED_UP)
+        return config.model_copy(update={"slate": slate, "join": join, "mapping": MappingConfig()})
+
+
+def script_for(data: Path | None, seconds: float | None) -> Script:
+    if data:
+        likes = OneAmongMany(load_dataset(data), _SEED)
+        return Script(
+            f"{likes.data.name}, each like among 24 others", likes, likes.rounds, seconds or math.inf
+        )
+    recipes = Recipes(_SEED)
+    visits = sys.maxsize if seconds else recipes.rounds
+    title = "a recipe site whose visitors click late and tag seldom"
+    return Script(title, recipes, visits, seconds or _SLOW_MACHINE_SECONDS, _WATCHABLE_RATE)
