@@ -17,6 +17,7 @@ ENVIRONMENT = {
     "SLATELOOP_KAFKA": ("kafka", "bootstrap"),
     "SLATELOOP_KAFKA_PASSWORD": ("kafka", "password"),
     "SLATELOOP_DATABASE_URL": ("database", "url"),
+    "SLATELOOP_TOKEN": ("serve", "token"),
 }
 
 

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from schemas.config.features import FeaturesConfig
 from schemas.config.loop import CloudsConfig, ExperimentConfig, JoinConfig, PolicyConfig, SlateConfig
 from schemas.config.mapping import MappingConfig
-from schemas.config.operations import WorkerConfig
+from schemas.config.operations import ServeConfig, WorkerConfig
 from schemas.config.section import Section
 from schemas.config.servers import DatabaseConfig, KafkaConfig
 
@@ -27,6 +27,7 @@ class Config(Section):
     experiment: ExperimentConfig = ExperimentConfig()
     mapping: MappingConfig = MappingConfig()
     worker: WorkerConfig = WorkerConfig()
+    serve: ServeConfig = ServeConfig()
     policies: dict[PolicyName, PolicyConfig] = {"main": PolicyConfig()}
 
     @model_validator(mode="after")

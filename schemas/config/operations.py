@@ -1,15 +1,42 @@
 """How workers and the web server run."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, SecretStr, field_validator
 
 from schemas.config.loop import Period
 from schemas.config.section import Section
 
+LogFormat = Literal["text", "json"]
+# 0 takes any port that is free.
+Port = Annotated[int, Field(ge=0, le=65535)]
+
+_SHORTEST_TOKEN = 16
+
 
 class WorkerConfig(Section):
-    log_format: Literal["text", "json"] = "text"
+    log_format: LogFormat = "text"
     cached_users: int = Field(100_000, ge=1)
     checkpoint_every: Period = 0.4
     session_timeout: Period = 10.0
+    metrics_host: str = "127.0.0.1"
+    metrics_port: Port | None = None
+
+
+class ServeConfig(Section):
+    host: str = "127.0.0.1"
+    port: Port = 8080
+    token: SecretStr | None = None
+    history: Period = 30 * 86400.0
+
+    @field_validator("token")
+    @classmethod
+    def _fit_for_a_header(cls, token: SecretStr | None) -> SecretStr | None:
+        text = token.get_secret_value() if token else ""
+        if token is not None and not (
+            len(text) >= _SHORTEST_TOKEN and all("!" <= each <= "~" for each in text)
+        ):
+            raise ValueError(
+                f"must have {_SHORTEST_TOKEN} or more ASCII characters and no spaces; `openssl rand -hex 16` makes one"
+            )
+        return token

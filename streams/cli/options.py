@@ -8,10 +8,14 @@ import msgspec
 import typer
 from rich.console import Console
 
+from schemas.config import Config
+from schemas.config.operations import LogFormat
+
 ConfigOption = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="The TOML configuration.")
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+LogFormatOption = Annotated[LogFormat | None, typer.Option(help="How log lines look. Text by default.")]
 
 # Users' text is printed as it is, never read as markup.
 out = Console(markup=False, emoji=False, highlight=False)
@@ -21,3 +25,9 @@ err = Console(markup=False, emoji=False, highlight=False, stderr=True)
 def print_json(value: Any) -> None:
     sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
     sys.stdout.buffer.flush()
+
+
+def overridden(config: Config, table: str, **options: Any) -> Config:
+    """The options that were given win over the keys of that table."""
+    given = {key: value for key, value in options.items() if value is not None}
+    return config.model_copy(update={table: getattr(config, table).model_copy(update=given)})

@@ -1,0 +1,1 @@
+"""What is measured of a running loop, and the reports made of it."""

@@ -1,0 +1,1 @@
+"""The web server: the dashboard, the gateway, and who may use them."""
