@@ -1,0 +1,20 @@
+"""`slateloop serve` on a thread, for tests."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+from streams.web.server import Server
+from tests.support.waiting import wait_until
+
+
+@contextmanager
+def serving(config):
+    """Gives its URL. It takes a free port, whatever the configuration says."""
+    server = Server(config.model_copy(update={"serve": config.serve.model_copy(update={"port": 0})}))
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(server.run)
+        try:
+            yield wait_until(lambda: running.result() if running.done() else server.url, "the server to start")
+        finally:
+            server.stopping.set()
+            running.result()
