@@ -44,14 +44,14 @@ def simulate(
     `tag_sparsity` of the taggings never comes. `feature_sets` are by policy, and by default the configured.
     """
     stages = Stages(configured_for(world, config), feature_sets, world.hand_over)
-    return _run(world, stages, rounds, delay, tag_sparsity)
+    return play(world, stages, rounds, delay, tag_sparsity)
 
 
 def simulate_baseline(
     world: World, config: Config, rounds: int | None = None, *, delay: float = 0.0, tag_sparsity: float = 0.0
 ) -> Run:
     """Greedy popularity's slates and smoothed counts' clouds, on the visits that `simulate` meets."""
-    return _run(world, Baseline(world, configured_for(world, config).slate), rounds, delay, tag_sparsity)
+    return play(world, Baseline(world, configured_for(world, config).slate), rounds, delay, tag_sparsity)
 
 
 def configured_for(world: World, config: Config) -> Config:
@@ -63,7 +63,7 @@ def configured_for(world: World, config: Config) -> Config:
     return config.model_copy(update=tables)
 
 
-def _run(world: World, recommender: Recommender, rounds: int | None, delay: float, sparsity: float) -> Run:
+def play(world: World, recommender: Recommender, rounds: int | None, delay: float, sparsity: float) -> Run:
     started = time.process_time()
     # Two streams, so that the taggings that are lost don't depend on a policy's clicks.
     delays, losses = np.random.default_rng([world.seed, 8]).spawn(2)

@@ -23,22 +23,22 @@ class Stages:
                 raise UserError(
                     f"policies.{name}: a platform's own ranker can't be simulated; name a --policy"
                 )
-        self._loop = Loop(config, feature_sets, hand_over)
+        self.loop = Loop(config, feature_sets, hand_over)
         self._item_ids: list[str] = []  # by `Item.number`
 
     def handle(self, event: ItemEvent | UserEvent | Click | TagEvent) -> None:
-        self._loop.handle(event)
-        if isinstance(event, ItemEvent) and self._loop.items[event.item_id].number == len(self._item_ids):
+        self.loop.handle(event)
+        if isinstance(event, ItemEvent) and self.loop.items[event.item_id].number == len(self._item_ids):
             self._item_ids.append(event.item_id)
 
     def decide(self, visit: Visit) -> tuple[list[str], list[str]]:
-        answer = self._loop.handle(visit.request).answer
+        answer = self.loop.handle(visit.request).answer
         assert answer and answer.trace
         numbers = np.frombuffer(answer.trace.candidate_numbers, np.uint32).tolist()
         return answer.trace.shown.item_ids, answer.trace.candidate_ids or [self._item_ids[n] for n in numbers]
 
     def cloud(self, visit: Visit, item_id: str) -> list[str]:
-        decider = self._loop.decider
+        decider = self.loop.decider
         request = visit.request.model_copy(update={"candidates": [item_id]})
         items = decider.preview(request, decider.policy_for(request)).event["items"]
         return [tag_key(tag["tag"]) for item in items for tag in item["tags"]]

@@ -12,11 +12,14 @@ from rich.console import Console
 from rich.progress import track
 from threadpoolctl import threadpool_limits
 
+from policy.worlds.base import World
 from schemas.config import Config
 from schemas.errors import UserError
+from streams.simulation.baseline import Baseline
 from streams.simulation.measures import Run
-from streams.simulation.run import simulate, simulate_baseline
+from streams.simulation.run import Recommender, configured_for, play
 from streams.simulation.scenario import Scenario
+from streams.simulation.stages import Stages
 
 
 @dataclass(frozen=True)
@@ -26,16 +29,17 @@ class Trial:
     seed: int
     baseline: bool = False  # in the place of the configuration's policies
 
+    def recommender(self, world: World) -> Recommender:
+        config = configured_for(world, self.config)
+        return Baseline(world, config.slate) if self.baseline else Stages(config, None, world.hand_over)
+
     def run(self) -> Run:
         scenario = self.scenario
         # Processes are the parallelism, and a result must not depend on the number of cores.
         with threadpool_limits(1):
-            return (simulate_baseline if self.baseline else simulate)(
-                scenario.build(self.seed, self.config),
-                self.config,
-                scenario.rounds,
-                delay=scenario.delay,
-                tag_sparsity=scenario.tag_sparsity,
+            world = scenario.build(self.seed, self.config)
+            return play(
+                world, self.recommender(world), scenario.rounds, scenario.delay, scenario.tag_sparsity
             )
 
 
