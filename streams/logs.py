@@ -28,5 +28,5 @@ def start_logging(config: WorkerConfig) -> None:
     for package in ("infra", "policy", "streams"):
         logging.getLogger(package).setLevel(logging.INFO)
     # These narrate every rebalance and every reconnection. What stops an agent is logged by us.
-    for package in ("aiokafka", "faust", "mode"):
+    for package in ("aiokafka", "faust", "mode", "infra.kafka.faust_adapter"):
         logging.getLogger(package).setLevel(logging.CRITICAL)

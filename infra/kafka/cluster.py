@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec  # type: ignore[attr-defined]
 
 from infra.kafka.settings import librdkafka_settings
 from schemas.config.servers import KafkaConfig
@@ -39,8 +39,9 @@ class Cluster:
             if error.code() != KafkaError._ALL_BROKERS_DOWN:
                 errors[:] = [error]
 
+        settings: dict[str, Any] = {**librdkafka_settings(config), "error_cb": remember}
         with self._asking():
-            self._admin = AdminClient(librdkafka_settings(config) | {"error_cb": remember})
+            self._admin = AdminClient(settings)
 
     @property
     def is_embedded(self) -> bool:

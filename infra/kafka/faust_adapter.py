@@ -7,7 +7,7 @@ acknowledgements, its seeks, or what it drops in a rebalance.
 
 import asyncio
 import itertools
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from typing import Any, Protocol, TypeVar
 
 import aiokafka
@@ -118,6 +118,8 @@ class Consumer(driver.Consumer):
                     client.seek(TopicPartition(*partition), offset)
                     self._at[partition] = offset
             fetched = await client.getmany(timeout_ms=wait * 1000, max_records=most)
+            if self.app.embedded:
+                await _fill_up(client, fetched, wait, most)
             spans = {}
             for partition, offset in positions.items():
                 reached = self._at[partition] = await client.position(TopicPartition(*partition))
@@ -143,7 +145,7 @@ class App(faust.App):
 
     consumer: Consumer
 
-    class BootStrategy(faust.App.BootStrategy):
+    class BootStrategy(faust.app.BootStrategy):
         enable_kafka_producer = False
         enable_web = False
 
@@ -169,7 +171,7 @@ class App(faust.App):
             stream_recovery_delay=0,
             web_enabled=False,
         )
-        self.feed = feed
+        self.feed, self.embedded = feed, embedded
         self.consumer_settings = aiokafka_settings(config) | {
             "group_id": config.group(name),
             "enable_auto_commit": False,
@@ -185,7 +187,7 @@ class App(faust.App):
             "metadata_max_age_ms": 5000,
         }
 
-        async def agent(stream: AsyncIterator[Batch]) -> None:
+        async def agent(stream: faust.StreamT[Batch]) -> None:
             async for batch in stream:
                 await feed.on_batch(batch)
 
@@ -198,6 +200,19 @@ class App(faust.App):
     def failure(self) -> BaseException | None:
         """What crashed it, if anything has."""
         return self._crash_reason or self.consumer._crash_reason or self._fetcher._crash_reason
+
+
+async def _fill_up(
+    client: aiokafka.AIOKafkaConsumer, fetched: dict[Any, list[ConsumerRecord]], wait: float, most: int
+) -> None:
+    """The embedded broker gives one producer's batch for each fetch, however many are waiting."""
+    ends = {at: client.highwater(at) or 0 for at in fetched}
+    while behind := [at for at, end in ends.items() if fetched[at][-1].offset + 1 < end]:
+        room = most - sum(map(len, fetched.values()))
+        if not (room and (more := await client.getmany(*behind, timeout_ms=wait * 1000, max_records=room))):
+            return
+        for at, records in more.items():
+            fetched[at] += records
 
 
 def _record(each: ConsumerRecord) -> Record:

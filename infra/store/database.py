@@ -29,7 +29,7 @@ class Database:
     def __init__(self, config: DatabaseConfig) -> None:
         self.url, self.schema = _url(config), config.schema_name
         self.is_postgres = self.url.get_backend_name() == "postgresql"
-        self.outages = 0
+        self.connections_made = 0
         if self.is_postgres:
             arguments = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
             self.engine = sa.create_engine(
@@ -75,7 +75,6 @@ class Database:
             cause = error.orig if isinstance(error, exc.DBAPIError) else error
             reason = str(cause).strip().partition("\n")[0]
             if isinstance(cause, _OUTAGES):
-                self.outages += 1
                 self.engine.dispose()
                 raise DatabaseDown(
                     f"cannot use the database at {self} ({reason}); "
@@ -84,6 +83,7 @@ class Database:
             raise UserError(f"the database at {self} refused: {reason}") from error
 
     def _prepare(self, connection: Any, _: object) -> None:
+        self.connections_made += 1
         if not self.is_postgres:
             connection.execute("PRAGMA journal_mode = WAL")
             connection.execute("PRAGMA synchronous = NORMAL")

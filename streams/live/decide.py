@@ -10,7 +10,7 @@ from functools import partial
 import msgspec
 from confluent_kafka import KafkaError, Message
 
-from infra.kafka.cluster import KafkaDown, Partition
+from infra.kafka.cluster import Partition
 from infra.kafka.publisher import Publisher
 from infra.kafka.reader import Batch, Reader
 from infra.store.database import DatabaseDown
@@ -21,12 +21,12 @@ from schemas.events import Request
 from schemas.records import Record, Rejection
 from streams.live.answering import publish_answer
 from streams.live.follower import Follower
-from streams.live.servers import INPUTS, Servers
+from streams.live.head_start import HeadStart
+from streams.live.servers import Servers
 from streams.stages.intake import BadRecord, Intake
 
 _SETTLE_EVERY = 0.2
 _RESTATE_EVERY = 5.0  # a database that was restored has older offsets, which would hold the join's clock
-_CATALOG_WITHIN = 15.0
 _DATABASE_WITHIN = 3.0
 _MOST_HELD_BYTES = 64 * 2**20
 
@@ -62,8 +62,8 @@ class DecideReader(Reader):
         self._new = _Unsettled()
         self._held = _Unsettled()  # the settling thread's: what the database has yet to take
         self._durable: dict[Partition, int] = {}
-        self._settled_at = self._catalog_at = 0.0
-        self._has_decided = False
+        self._settled_at = 0.0
+        self._head_start = HeadStart(servers, self.follower, partial(self._read_progress, "featurize"))
 
     def start(self, committed: Mapping[Partition, int | None]) -> dict[Partition, int]:
         # Kafka forgets an idle group's offsets, and the database may be away. Either will do.
@@ -73,7 +73,7 @@ class DecideReader(Reader):
             if offset is not None
         }
         try:
-            stored = self._thread.submit(self._read_progress, self.name).result(_DATABASE_WITHIN)
+            stored = self._read_progress(self.name)
         except (DatabaseDown, TimeoutError):
             if offsets.keys() != committed.keys():
                 raise DatabaseDown(
@@ -109,7 +109,7 @@ class DecideReader(Reader):
             if not is_stale:
                 requests.append((record, request))
         if requests:
-            self._await_catalog()
+            self._head_start.grant()
         self.follower.refresh()
         self.follower.load_users(request.user_id for _, request in requests)
         for record, request in requests:
@@ -130,27 +130,14 @@ class DecideReader(Reader):
     def durable(self) -> Mapping[Partition, int]:
         return self._durable
 
-    def _await_catalog(self) -> None:
-        """Items that were sent before the first requests should be in their slates, so those wait a little."""
-        if self._has_decided and (
-            len(self.follower.decider.catalog.pool()) or time.monotonic() < self._catalog_at
-        ):
-            return
-        self._has_decided, began = True, time.monotonic()
-        with contextlib.suppress(DatabaseDown, KafkaDown, TimeoutError):
-            ends = self._servers.cluster.end_offsets(self._servers.partitions(*INPUTS["featurize"]))
-            while time.monotonic() < began + _CATALOG_WITHIN:
-                read = self._thread.submit(self._read_progress, "featurize").result(_DATABASE_WITHIN)
-                if all(read.get(at, Progress(0)).next_offset >= end for at, end in ends.items()):
-                    break
-                time.sleep(0.05)
-            self.follower.refresh(within=_DATABASE_WITHIN)
-        # Where the pool stays empty, looking takes a small share of the time.
-        self._catalog_at = time.monotonic() + 20 * (time.monotonic() - began)
-
     def _read_progress(self, reader: str) -> dict[Partition, Progress]:
-        with self._servers.database.read() as connection:
-            return read_progress(connection, reader)
+        """On the other thread, so that a database that hangs does not hang deciding."""
+
+        def read() -> dict[Partition, Progress]:
+            with self._servers.database.read() as connection:
+                return read_progress(connection, reader)
+
+        return self._thread.submit(read).result(_DATABASE_WITHIN)
 
     def _reject(self, rejection: Rejection, unsettled: _Unsettled | None = None) -> None:
         self._publisher.send("dead-letters", rejection.id, msgspec.json.encode(rejection.dead_letter()))

@@ -79,7 +79,7 @@ class Follower:
         self._loading: Future[_Loaded] | None = None
         self._refresh_at = self._load_at = 0.0
         with database.read() as connection:
-            self._sequence = read_ledger(connection).sequence
+            self.sequence = read_ledger(connection).sequence
             for item in catalog.all_items(connection):
                 self.decider.catalog.put(item)
             for rest in catalog.load_rests(connection, [EVERYONE]):
@@ -145,10 +145,10 @@ class Follower:
     def _fetch_update(self) -> _Update:
         with self._database.read() as connection:
             update = _Update(read_ledger(connection).sequence)
-            if update.sequence > self._sequence:
-                update.items = catalog.items_since(connection, self._sequence)
-                update.users = catalog.users_since(connection, self._sequence)
-                update.rests = catalog.rests_since(connection, self._sequence)
+            if update.sequence > self.sequence:
+                update.items = catalog.items_since(connection, self.sequence)
+                update.users = catalog.users_since(connection, self.sequence)
+                update.rests = catalog.rests_since(connection, self.sequence)
             for name, stored in live_models(connection).items():
                 mine = self.followed.get(name)
                 if name not in self._names or (mine and mine.position == stored.position):
@@ -168,7 +168,7 @@ class Follower:
 
     def _apply(self, update: _Update) -> None:
         decider = self.decider
-        self._sequence = update.sequence
+        self.sequence = update.sequence
         for item in update.items:
             decider.catalog.put(item)
         self._stale.update(digest for digest in update.users if digest in self._users)

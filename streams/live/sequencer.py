@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import msgspec
 from confluent_kafka import KafkaError, Message
+from sqlalchemy import Connection
 
 from infra.kafka.publisher import Publisher
 from infra.kafka.reader import Reposition
@@ -28,21 +29,28 @@ class Sequencer:
         self.steps = Steps(servers.config, feature_sets)
         self._publisher = Publisher(servers.config.kafka, gapless=True)
         self._highest = 0  # the highest sequence that this worker has seen committed
-        self._level_at: int | None = (
-            None  # the count of outages when the database was last found level with the log
-        )
+        self._level_at: int | None = None  # `connections_made` when the database was last level with the log
 
     def level(self) -> None:
-        """Any loss of the database may have been a restore, so it is checked after each."""
-        if self._level_at != (outages := self.servers.database.outages):
+        """Any new connection may lead to a database that was restored, so it is checked after each."""
+        while self._level_at != (connections := self.servers.database.connections_made):
             catch_up(self.servers, self.steps)
-            self._level_at, self._highest = outages, 0
+            self._level_at, self._highest = connections, 0
+
+    @contextmanager
+    def _write(self) -> Iterator[Connection]:
+        database = self.servers.database
+        while True:
+            self.level()
+            with database.write() as connection:
+                if self._level_at == database.connections_made:
+                    yield connection
+                    return
 
     @contextmanager
     def transaction(self, step: Step | str) -> Iterator[Transaction]:
         """Commits on leaving. Call `publish` next. A name alone is for work that reads no topic."""
-        self.level()
-        with self.servers.database.write() as connection:
+        with self._write() as connection:
             transaction = Transaction(connection, Step(step, time.time()) if isinstance(step, str) else step)
             if transaction.version <= self._highest:
                 self._level_at = None
@@ -54,12 +62,11 @@ class Sequencer:
 
     def publish(self) -> None:
         """Empties the outbox, whoever filled it, unless another worker is doing so."""
-        self.level()
         # What an earlier try left queued goes first, so that an outage does not pile up copies.
         self._publisher.flush(_ACKNOWLEDGED_WITHIN)
         more = True
         while more:
-            with self.servers.database.write() as connection:
+            with self._write() as connection:
                 parcels, more = take_parcels(connection)
                 if parcels:
                     log_offset = self._publish_log(parcels)

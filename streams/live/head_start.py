@@ -1,0 +1,53 @@
+"""Items that were sent before the first requests should be in their slates, so those requests wait a little."""
+
+import contextlib
+import time
+from collections.abc import Callable
+
+from infra.kafka.cluster import KafkaDown, Partition
+from infra.store.database import DatabaseDown
+from infra.store.offsets import Progress
+from streams.live.follower import Follower
+from streams.live.servers import INPUTS, Servers
+
+_ITEMS_WITHIN = 15.0
+_TAGS_WITHIN = 5.0
+
+
+class HeadStart:
+    def __init__(
+        self, servers: Servers, follower: Follower, featurized: Callable[[], dict[Partition, Progress]]
+    ) -> None:
+        self._servers, self._follower, self._featurized = servers, follower, featurized
+        self._again_at: float | None = None
+
+    def grant(self) -> None:
+        """Before a decider's first requests, and while its pool is empty."""
+        follower, began = self._follower, time.monotonic()
+        if self._again_at is not None and (began < self._again_at or len(follower.decider.catalog.pool())):
+            return
+        with contextlib.suppress(DatabaseDown, KafkaDown, TimeoutError):
+            ends = self._servers.cluster.end_offsets(self._servers.partitions(*INPUTS["featurize"]))
+            _wait(lambda: self._has_read(ends), _ITEMS_WITHIN)
+            follower.refresh(within=_TAGS_WITHIN)
+            if len(follower.decider.catalog.pool()):
+                sequence = follower.sequence
+                _wait(lambda: self._new_models_have(sequence), _TAGS_WITHIN)
+        # Where the pool stays empty, looking takes a small share of the time.
+        self._again_at = time.monotonic() + 20 * (time.monotonic() - began)
+
+    def _has_read(self, ends: dict[Partition, int]) -> bool:
+        read = self._featurized()
+        return all(read.get(at, Progress(0)).next_offset >= end for at, end in ends.items())
+
+    def _new_models_have(self, sequence: int) -> bool:
+        """Clouds get the catalogue's tags through the model. One that is merely behind is not waited for."""
+        self._follower.refresh()
+        models = self._follower.followed.values()
+        return all(model.sequence >= sequence or model.impressions or model.paused for model in models)
+
+
+def _wait(condition: Callable[[], bool], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.05)
