@@ -30,6 +30,7 @@ class ModelSpec(BaseModel):
     sizes: Sizes
     only_policy: str | None = None  # learn from this policy's traffic alone
     evict_after: float | None = None
+    max_item_age: float | None = None  # past it, even an item's pinned rows are evicted
     skips: tuple[
         tuple[float, float], ...
     ] = ()  # outcomes of decisions made in [since, until) are not learned
@@ -44,6 +45,7 @@ class ModelSpec(BaseModel):
             sizes=features.sizes,
             only_policy=name if policy.learn_from == "own" or policy.kind == EXTERNAL else None,
             evict_after=policy.evict_after,
+            max_item_age=config.slate.max_item_age if policy.evict_after else None,
         )
 
 
@@ -120,14 +122,17 @@ class Model:
 
     def _describe(self, item: Item) -> None:
         if item.removed:
-            self.clouds.describe(item.item_id, [])
-            for table in self.state.of("item"):
-                table.drop(item.item_id)
+            self._remove_item(item.item_id)
             return
         self.policy.item_changed(
             item.item_id, _vectors(item.vectors.get(self.spec.features), self.spec.sizes.item)
         )
         self.clouds.describe(item.item_id, item.tags)
+
+    def _remove_item(self, item_id: str) -> None:
+        self.clouds.describe(item_id, [])
+        for table in self.state.of("item"):
+            table.drop(item_id)
 
     def _evict(self, before: float, idle: float) -> None:
         period = idle / _SWEEPS
@@ -136,6 +141,18 @@ class Model:
                 if table.entity != "shared":
                     for key in table.idle_since(self.state.now - idle):
                         table.drop(key)
+            if self.spec.max_item_age:
+                self._remove_expired(self.state.now - max(idle, self.spec.max_item_age))
+
+    def _remove_expired(self, since: float) -> None:
+        """An item that nothing has touched for `max_item_age` is at least that old."""
+        touched: dict[str, float] = {}
+        for table in self.state.of("item"):
+            times = table["touched"].tolist()
+            for item_id, row in table.index.items():
+                touched[item_id] = max(times[row], touched.get(item_id, 0.0))
+        for item_id in sorted(item_id for item_id, time in touched.items() if time < since):
+            self._remove_item(item_id)
 
 
 def _vectors(data: bytes | None, size: int) -> Vectors:
