@@ -66,8 +66,8 @@ def _tied_chances(
 @lru_cache(maxsize=256)
 def _chances_without_ties(count: int, size: int, epsilon: float) -> tuple[float, ...]:
     """Of the usual slate: the best items, in order."""
-    ranks = np.arange(size)
-    return tuple(_tied_chances(ranks * 1.0, ranks * 1.0, ranks, count, size, epsilon).tolist())
+    costs = np.arange(size, dtype=np.float64)
+    return tuple(_tied_chances(costs, costs, np.arange(size), count, size, epsilon).tolist())
 
 
 @lru_cache(maxsize=256)

@@ -3,6 +3,7 @@
 It shares no arithmetic with them: each is a least-squares problem, solved by QR.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -20,11 +21,11 @@ def _outer(a: Floats, b: Floats) -> Floats:
 
 
 def _joint(user: Floats, item: Floats, arm: Floats) -> Floats:
-    return np.hstack([user, item[:, 1:]]) / 3**0.5
+    return np.hstack([user, item[:, 1:]]) / math.sqrt(3)
 
 
 def _disjoint(user: Floats, item: Floats, arm: Floats) -> Floats:
-    return _outer(arm, user) / 2**0.5
+    return _outer(arm, user) / math.sqrt(2)
 
 
 def _hybrid(user: Floats, item: Floats, arm: Floats) -> Floats:

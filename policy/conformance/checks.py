@@ -176,7 +176,7 @@ def collinear_updates_match_a_batch_solve(subject: Subject) -> None:
     Without a batch solve of its own, a kind has to end up preferring what least squares prefers.
     """
     rng, count = np.random.default_rng(0), subject.updates
-    ids, vectors = ["worst", "middling", "best"], unit([[1, -1, 1e-3], [1, 0, 0], [1, 1, -1e-3]])
+    ids, vectors = ["worst", "middling", "best"], unit(np.array([[1, -1, 1e-3], [1, 0, 0], [1, 1, -1e-3]]))
     users, items = unit(1 + 1e-3 * rng.normal(size=(count, 3))), rng.integers(3, size=count)
     history = History(vectors, users, items, (rng.random(count) < 0.1 + 0.4 * items).astype(float))
     model = subject.model(Sizes(3, 3))

@@ -39,7 +39,7 @@ class Market:
         return outcome(str(visit), visit * PACE, who, vector, ids, self.items[shown], rewards.tolist(), late)
 
     def clicks(self, user: int, shown: Rows) -> Floats:
-        return (self.rng.random(len(shown)) < self.chances[user, shown]).astype(float)
+        return np.where(self.rng.random(len(shown)) < self.chances[user, shown], 1.0, 0.0)
 
     def log(self, visits: int) -> Iterator[Entry]:
         """Random slates, with late clicks, anonymous visits, tags, changed features and removals."""

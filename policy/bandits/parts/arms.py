@@ -77,9 +77,11 @@ class Arms:
             # Not before now: a model that never scores would never empty the set.
             self._changed = self._sums.watch()
         if (room := len(self._sums.data)) > len(self._solved):
-            self._solved, self.theta, self.inverse = (
-                np.concatenate([old, np.zeros((room - len(old), *old.shape[1:]), old.dtype)])
-                for old in (self._solved, self.theta, self.inverse)
+            more = (0, room - len(self._solved))
+            self._solved = np.pad(self._solved, more)
+            self.theta, self.inverse = (
+                np.pad(self.theta, (more, (0, 0))),
+                np.pad(self.inverse, (more, (0, 0))),
             )
         if self._step != (step := self._forgetting.step(now)):
             self._step = step

@@ -37,8 +37,8 @@ class Interactions:
 
     def matrix(self, weights: Floats) -> Floats:
         """The W with xᵀWy = weights·z."""
-        blocks: Floats = weights[self._places]
-        return blocks * self._signs
+        signed: Floats = weights[self._places] * self._signs
+        return signed
 
 
 @kernel

@@ -30,4 +30,4 @@ def fetch_ahead(matrix: Any, rows: Rows, n: int) -> None:
     if n + _AHEAD < len(rows):
         start = matrix[rows[n + _AHEAD]].ctypes.data
         for offset in range(0, matrix.strides[0], _CACHE_LINE):
-            _prefetch(start + offset)
+            _prefetch(start + offset)  # type: ignore[call-arg]  # numba passes the first itself
