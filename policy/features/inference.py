@@ -42,16 +42,13 @@ _TIME_NAME = re.compile(r"(?i:time|date|created|updated|joined|published|_at$|(^
 @dataclass(frozen=True)
 class Finding:
     name: str
-    coverage: float  # the part of the examples that have it
     field: DeclaredField | None
     why_ignored: str = ""
 
 
 def infer_fields(examples: Iterable[Metadata], declared: Mapping[str, FieldKind]) -> list[Finding]:
     columns: dict[str, list[FeatureValue]] = defaultdict(list)
-    count = 0
     for example in examples:
-        count += 1
         for name, value in example.items():
             if value not in ("", []):
                 columns[name].append(value)
@@ -59,10 +56,7 @@ def infer_fields(examples: Iterable[Metadata], declared: Mapping[str, FieldKind]
     for name in sorted({*columns, *declared}):
         values = columns[name]
         field = _field(name, values, declared.get(name) or _OWN_KINDS.get(name))
-        coverage = len(values) / max(count, 1)
-        findings.append(
-            Finding(name, coverage, None, field) if isinstance(field, str) else Finding(name, coverage, field)
-        )
+        findings.append(Finding(name, None, field) if isinstance(field, str) else Finding(name, field))
     return findings
 
 

@@ -1,4 +1,4 @@
-"""What feature sets are fitted and trained on: items, users, contexts and impressions, folded from entries."""
+"""What sets are fitted and trained on: items, users, contexts and impressions, folded from entries."""
 
 import logging
 from collections import OrderedDict, deque

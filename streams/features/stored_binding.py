@@ -70,8 +70,7 @@ def resolve(reference: str, config: Config, database: Database) -> str:
 
 def keep_set(name: str, features: FeatureSet, config: Config, database: Database) -> str:
     """Stores it under `name`, unless a version of that name means the same. Returns the key."""
-    if not re.fullmatch(SET_NAME, name):
-        raise UserError(f"{name!r} cannot name a feature set; use up to 64 letters, digits, dots and hyphens")
+    check_name(name)
     with database.read() as connection:
         if key := _same(name, features, store.stored_sets(connection)):
             return key
@@ -87,6 +86,11 @@ def keep_set(name: str, features: FeatureSet, config: Config, database: Database
     with database.write() as connection:
         read_ledger(connection, lock=True)
         return store.save_set(connection, name, features)
+
+
+def check_name(name: str) -> None:
+    if not re.fullmatch(SET_NAME, name) or name.endswith(SET_SUFFIX):
+        raise UserError(f"{name!r} cannot name a feature set; use up to 64 letters, digits, dots and hyphens")
 
 
 def _stay(policy: str, key: str, config: Config, database: Database) -> str:
@@ -107,7 +111,7 @@ def _stay(policy: str, key: str, config: Config, database: Database) -> str:
         if key != (_same(name_of(reference), features, stored) if features else _latest(reference, stored)):
             logger.warning(
                 "The policy %s stays on the feature set %s, which its model was made with. What '%s' means "
-                "now, after a change to [features] or a new version, applies only to policies with a new name.",
+                "now, after a change to [features] or a new version, applies only to new policies.",
                 policy,
                 key,
                 reference,

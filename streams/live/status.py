@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from infra.kafka.cluster import Partition
 from infra.store.dead_letters import count_dead_letters
+from infra.store.images import count_jobs
 from infra.store.ledger import read_ledger, unpublished
 from infra.store.models import live_models
 from infra.store.offsets import Progress, read_progress
@@ -28,6 +29,7 @@ def read_status(servers: Servers) -> tuple[dict[str, Any], list[Backlog]]:
             name: model for name, model in live_models(connection).items() if name in servers.config.policies
         }
         parcels, dead_letters = unpublished(connection), count_dead_letters(connection)
+        images = count_jobs(connection)
     positions = [
         (stage, at, progress[stage].get(at, Progress(0)).next_offset)
         for stage, streams in INPUTS.items()
@@ -40,6 +42,8 @@ def read_status(servers: Servers) -> tuple[dict[str, Any], list[Backlog]]:
     for backlog in backlogs:
         stages[backlog.stage] += backlog.records
     stages["join"] += parcels
+    if servers.config.features.image:
+        stages["images"] = images.pending
     tally = state.tally
     status = {
         "lag": sum(stages.values()),
@@ -53,6 +57,7 @@ def read_status(servers: Servers) -> tuple[dict[str, Any], list[Backlog]]:
             "organic": tally.organic,
             "dead_letters": dead_letters,
         },
+        "images": images._asdict(),
         "skipped_requests": sum(each.skipped for each in progress["decide"].values()),
         "policies": {
             name: {

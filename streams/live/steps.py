@@ -1,23 +1,24 @@
 """Featurize and join as transactions. Each depends on its records, its `Step` and the database alone."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from infra.kafka.cluster import Partition
-from infra.store import catalog, joining
+from infra.store import catalog, joining, snapshots
 from infra.store.offsets import Progress, save_progress
 from policy.features.base import FeatureSet
 from schemas.config import Config
 from schemas.config.servers import TYPE_OF_STREAM
 from schemas.events import Click, InputEvent, ItemEvent, TagEvent, UserEvent
 from schemas.joining import user_digest
-from schemas.log import Item, Shown, User
+from schemas.log import Entry, Item, Observation, Shown, User
 from schemas.records import Record, Rejection
+from streams.features.keeper import FeatureKeeper
 from streams.live.stored_book import StoredBook
 from streams.live.transaction import Transaction
 from streams.stages.featurize import Featurizer
-from streams.stages.intake import BadRecord, Intake
+from streams.stages.intake import BadRecord, Ignored, Intake
 from streams.stages.join import Join
 
 _SWEEP_EVERY = 5.0
@@ -44,6 +45,7 @@ class Steps:
         self._intake = Intake(config)
         self._types = {config.kafka.topic(stream): name for stream, name in TYPE_OF_STREAM.items()}
         self.featurizer = Featurizer(feature_sets)
+        self._keeper = FeatureKeeper()
 
     def parse(self, records: list[Record], wall: float) -> Parsed:
         """Needs no lock, so workers do it side by side."""
@@ -58,6 +60,8 @@ class Steps:
                     if name == "decision"
                     else self._intake.read(record, name, wall)
                 )
+            except Ignored:
+                continue
             except BadRecord as error:
                 parsed.rejections.append(Rejection(record, str(error)))
                 continue
@@ -72,6 +76,7 @@ class Steps:
         user_events = [event for _, event in parsed.events if isinstance(event, UserEvent)]
         item_ids = {event.item_id for _, event in parsed.events if isinstance(event, ItemEvent)}
         items = catalog.load_items(connection, item_ids)
+        featurizer, announced = self._keeper.featurizer(connection), set()
         users = catalog.load_users(connection, {event.user_id for event in user_events})
         erased = {event.user_id for event in user_events if event.removed}
         book = StoredBook(connection, tally)
@@ -82,12 +87,14 @@ class Steps:
             try:
                 if isinstance(event, ItemEvent):
                     known = items.get(event.item_id)
-                    items[event.item_id] = self.featurizer.merge_item(
+                    items[event.item_id] = featurizer.merge_item(
                         known, event, tally, tombstone=record.value is None
                     )
                     join.entries.append(items[event.item_id])
+                    if "image" in event.model_fields_set:
+                        announced.add(event.item_id)
                 elif isinstance(event, UserEvent):
-                    user = users[event.user_id] = self.featurizer.merge_user(users.get(event.user_id), event)
+                    user = users[event.user_id] = featurizer.merge_user(users.get(event.user_id), event)
                     if user.removed:
                         join.erase(user.user_id, user.time)
                     join.entries.append(user)
@@ -95,10 +102,12 @@ class Steps:
                 transaction.rejections.append(Rejection(record, str(error)))
         transaction.entries += join.entries
         catalog.save_items(connection, items.values(), transaction.version)
+        self._keeper.queue_images(connection, items.values(), announced)
         catalog.save_users(connection, users.values(), transaction.version)
         catalog.save_erasures(
             connection, {each: book.erased[user_digest(each)] for each in erased}, transaction.version
         )
+        snapshots.erase_from_resting(connection, erased, self._config.policies)
         book.save(transaction.step.wall)
 
     def join(self, transaction: Transaction, parsed: Parsed) -> bool:
@@ -108,7 +117,7 @@ class Steps:
         decisions = [(record, event) for record, event in parsed.events if isinstance(event, Shown)]
         feedback = [(record, event) for record, event in parsed.events if isinstance(event, Click | TagEvent)]
         shown = [event for _, event in decisions]
-        self._add_missing_vectors(transaction, shown)
+        self._add_missing_vectors(transaction, shown, self.featurizer)
         book = StoredBook(connection, state.tally)
         book.load_for(shown, [event for _, event in feedback], step.marks)
         join = Join(self._config, book, state.tally)
@@ -120,6 +129,7 @@ class Steps:
             else:
                 join.tag(event)
         join.advance(step.marks)
+        self._add_new_sets(transaction, join.entries)
 
         self._read_inputs(transaction, parsed)
         transaction.entries += join.entries
@@ -136,8 +146,15 @@ class Steps:
                 )
         return book.has_more
 
-    def _add_missing_vectors(self, transaction: Transaction, decisions: list[Shown]) -> None:
-        keys = self.featurizer.feature_sets.keys()
+    def _add_new_sets(self, transaction: Transaction, entries: list[Entry]) -> None:
+        """A set that came into use after a decision was made still gets vectors in its outcomes."""
+        if outcomes := [entry for entry in entries if isinstance(entry, Observation)]:
+            self._add_missing_vectors(transaction, outcomes, self._keeper.featurizer(transaction.connection))
+
+    def _add_missing_vectors(
+        self, transaction: Transaction, decisions: Sequence[Shown | Observation], featurizer: Featurizer
+    ) -> None:
+        keys = featurizer.feature_sets.keys()
         lacking = [shown for shown in decisions if not keys <= shown.vectors.keys()]
         connection = transaction.connection
         items: dict[str, Item] = catalog.load_items(
@@ -147,7 +164,7 @@ class Steps:
             connection, {shown.user_id for shown in lacking if shown.user_id}
         )
         for shown in lacking:
-            self.featurizer.add_vectors(shown, users.get(shown.user_id or ""), items)
+            featurizer.add_vectors(shown, users.get(shown.user_id or ""), items)
 
     def _read_inputs(self, transaction: Transaction, parsed: Parsed) -> None:
         step = transaction.step

@@ -15,6 +15,7 @@ from policy.features.base import FeatureSet
 from schemas.config import Config
 from schemas.errors import UserError, suggest
 from streams.features.binding import bind_feature_sets
+from streams.features.image_worker import ImageWorker
 from streams.live.decide import DecideReader
 from streams.live.featurize import FeaturizeReader
 from streams.live.generations import register_models
@@ -28,7 +29,7 @@ __all__ = ["ROLES", "Worker"]
 
 logger = logging.getLogger(__name__)
 
-ROLES = ("featurize", "decide", "join", "learn")
+ROLES = ("featurize", "decide", "join", "learn", "images")
 # An agent that has neither done its round nor knowingly waited for this long is stuck.
 _STUCK_AFTER = 300.0
 _STOP_WITHIN = 20.0
@@ -40,14 +41,20 @@ class Worker:
         for role in roles:
             if role not in ROLES:
                 raise UserError(f"unknown role '{role}'; {suggest(role, ROLES)}")
-        self.config, self.roles = config, roles
+        self.config, self.roles = (
+            config,
+            [role for role in roles if role != "images" or config.features.image],
+        )
+        if not self.roles:
+            raise UserError("the role images has nothing to do; add [features.image] to the configuration")
+        self.images: ImageWorker | None = None
         self.agents: list[Agent] = []
         self.stopping = threading.Event()
 
     @property
     def is_ready(self) -> bool:
         """Whether every agent has joined its group and knows where to read."""
-        return bool(self.agents) and all(agent.positions is not None for agent in self.agents)
+        return bool(self.agents or self.images) and all(agent.positions is not None for agent in self.agents)
 
     def run(self) -> None:
         """Until `stopping` is set. What it cannot wait out, it raises."""
@@ -58,6 +65,9 @@ class Worker:
             feature_sets = bind_feature_sets(self.config, servers.database)
             register_models(servers, feature_sets, adopt_parameters="learn" in self.roles)
             readers = self._readers(servers, feature_sets)
+            if "images" in self.roles and self.config.features.image:
+                self.images = ImageWorker(servers, self.config.features.image)
+                self.images.start()
             # What is loaded by now stays, so the collector need not look at it again.
             gc.freeze()
             asyncio.run(self._run(readers, folder, embedded=servers.cluster.is_embedded))
@@ -86,6 +96,8 @@ class Worker:
         finally:
             starting.cancel()
             stops = [asyncio.create_task(agent.stop()) for agent in self.agents]
+            if self.images:
+                stops.append(asyncio.create_task(asyncio.to_thread(self.images.stop, _STOP_WITHIN)))
             if stops:
                 await asyncio.wait(stops, timeout=_STOP_WITHIN)
 
@@ -95,6 +107,8 @@ class Worker:
             await asyncio.sleep(0.1)
             if starting.done():
                 starting.result()
+            if self.images and self.images.failure:
+                raise self.images.failure
             for agent in self.agents:
                 if agent.failure:
                     raise agent.failure

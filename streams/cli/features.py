@@ -1,0 +1,304 @@
+"""`slateloop features`."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import asdict
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.progress import Progress, track
+
+from infra.store import images as image_store
+from infra.store.feature_sets import load_set, stored_sets
+from infra.store.ledger import read_ledger
+from infra.store.models import live_models
+from policy.features.base import FeatureSet
+from policy.features.training.examples import Examples
+from schemas.config import Config
+from schemas.errors import UserError
+from schemas.times import format_time
+from streams.cli.feature_tables import details, print_line, print_report, print_set, print_table, summary
+from streams.cli.options import ConfigOption, JsonOption, err, print_json
+from streams.features import backfill as filling
+from streams.features import making
+from streams.features.files import check_writable, read_set_file, write_set_file
+from streams.features.history import History
+from streams.features.past_events import history_of_events
+from streams.features.past_topics import history_of_inputs, history_of_log
+from streams.features.references import described_set, name_of
+from streams.features.stored_binding import keep_set, resolve
+from streams.features.target import Target
+from streams.files.lines import read_records
+from streams.live.servers import Servers, connect
+from streams.logs import start_logging
+from streams.settings import load_config
+
+app = typer.Typer()
+group = typer.Typer(help="Fit, train and fill feature sets, and see to images.", no_args_is_help=True)
+app.add_typer(group, name="features")
+
+NewSet = Annotated[
+    str, typer.Argument(metavar="NAME", help="A name in the database, or a .safetensors file.")
+]
+KnownSet = Annotated[str, typer.Argument(metavar="SET", help="As in shop, shop@2 or shop.safetensors.")]
+_track = partial(track, console=err, transient=True, disable=not err.is_terminal)
+
+
+@group.command()
+def fit(
+    name: NewSet,
+    files: Annotated[
+        list[Path] | None, typer.Argument(help="Items, users and requests. Their topics by default.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the fields, and store nothing.")] = False,
+    config_file: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Infer the fields' kinds and vocabularies, show them, and freeze them as a new set."""
+    config = _configured(config_file)
+    target = Target(name, config, dry_run=dry_run)
+    if files:
+        history = history_of_events(config, ((record, None) for record in read_records(files)))
+    else:
+        with connect(config, set_up=False) as servers:
+            history = history_of_inputs(servers)
+    made = making.fit(history, config.features, target.cache(), _track)
+    target.keep(made.features)
+    if as_json:
+        print_json(details(made.features) | _sources(made, history))
+    else:
+        print_set(made.features, made.ignored)
+
+
+@group.command()
+def train(
+    name: NewSet,
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(help="Items, users, and outcomes or decisions and clicks. The log by default."),
+    ] = None,
+    epochs: Annotated[int, typer.Option(min=1)] = 64,
+    grid: Annotated[
+        bool, typer.Option("--grid", help="Try 54 shapes of network, and keep the best.")
+    ] = False,
+    impressions: Annotated[
+        int, typer.Option(min=1, help="Train on at most this many, the latest.")
+    ] = 500_000,
+    seed: Annotated[int, typer.Option(min=0, max=2**32, help="Of the split and the first weights.")] = 0,
+    config_file: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Fit the fields, and train encoders and a click model on logged outcomes, as a new set."""
+    config = _configured(config_file)
+    target = Target(name, config)
+    try:
+        from policy.features.training import trainer
+    except ModuleNotFoundError as error:
+        raise UserError(f"training needs {error.name}; run: pip install 'slateloop[torch]'") from None
+    if files:
+        history = history_of_events(config, ((record, None) for record in read_records(files)), impressions)
+    else:
+        with connect(config) as servers:
+            history = history_of_log(servers, impressions)
+    logged = history.impressions()
+    if not logged:
+        raise UserError(
+            "there are no outcomes to train on; in files, give outcomes, or decisions with their clicks"
+        )
+    made = making.fit(history, config.features, target.cache(), _track, (each.item for each in logged))
+    examples = Examples.of(logged, made.features)
+    shapes = trainer.shapes_for(examples, grid)
+    with _epochs_shown(epochs * len(shapes)) as on_epoch:
+        features, report = trainer.train(made.features, examples, shapes, epochs, seed, on_epoch)
+    target.keep(features)
+    if as_json:
+        print_json(details(features) | _sources(made, history) | asdict(report))
+    else:
+        print_report(report)
+        print_set(features, made.ignored)
+
+
+@group.command("list")
+def list_sets(config_file: ConfigOption = None, as_json: JsonOption = False) -> None:
+    """The database's sets, and the policies on each."""
+    with _servers(config_file) as servers, servers.database.read() as connection:
+        bound = {name: model.model_spec.features for name, model in live_models(connection).items()}
+        sets = [
+            summary(load_set(connection, key))
+            | {
+                "state": each.state,
+                "created": format_time(int(each.created_at)),
+                "policies": [name for name in bound if bound[name] == key],
+            }
+            for key, each in stored_sets(connection).items()
+        ]
+    if as_json:
+        print_json({"sets": sets})
+        return
+    print_table(
+        ["Set", "Kind", "Sizes", "Network", "State", "Policies"],
+        (
+            [
+                each["key"],
+                each["kind"],
+                f"{each['user_size']}, {each['item_size']}",
+                each["network"] or "",
+                each["state"],
+                ", ".join(each["policies"]),
+            ]
+            for each in sets
+        ),
+    )
+
+
+@group.command()
+def show(reference: KnownSet, config_file: ConfigOption = None, as_json: JsonOption = False) -> None:
+    """A set's fields and vocabularies."""
+    features = _found(reference, _configured(config_file))
+    if as_json:
+        print_json(details(features))
+    else:
+        print_set(features)
+
+
+@group.command()
+def backfill(reference: KnownSet, config_file: ConfigOption = None, as_json: JsonOption = False) -> None:
+    """Give the known items vectors in a set, and queue the images that it needs."""
+    with (
+        _servers(config_file) as servers,
+        Progress(console=err, transient=True, disable=not err.is_terminal) as bar,
+    ):
+        key, task = resolve(reference, servers.config, servers.database), bar.add_task("Filling")
+        done = filling.backfill(
+            servers, key, lambda items, total: bar.update(task, completed=items, total=total)
+        )
+    waiting = (
+        f"; {done.images_pending:,} images wait for a worker's role images" if done.images_pending else ""
+    )
+    _say(
+        {"key": key, **done._asdict()},
+        f"{key}: filled {done.filled:,} of {done.items:,} items{waiting}",
+        as_json,
+    )
+
+
+@group.command()
+def retire(reference: KnownSet, config_file: ConfigOption = None, as_json: JsonOption = False) -> None:
+    """Stop computing a set's vectors. A backfill brings it back."""
+    with _servers(config_file) as servers:
+        key = resolve(reference, servers.config, servers.database)
+        filling.retire(servers, key)
+    _say({"key": key}, f"{key} is retired", as_json)
+
+
+@group.command()
+def export(
+    reference: KnownSet, file: Path, config_file: ConfigOption = None, as_json: JsonOption = False
+) -> None:
+    """Write a set to a .safetensors file."""
+    check_writable(file)
+    features = _found(reference, _configured(config_file))
+    write_set_file(features, file)
+    _say(summary(features), f"Wrote {features.key} to {file}", as_json)
+
+
+@group.command("import")
+def import_set(
+    file: Path,
+    name: Annotated[str | None, typer.Option(help="The file's by default.")] = None,
+    config_file: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Store a set from a file, as a name's next version."""
+    features = read_set_file(file)
+    with _servers(config_file) as servers:
+        features.key = keep_set(name or name_of(str(file)), features, servers.config, servers.database)
+    _say(summary(features), f"Stored {file} as {features.key}", as_json)
+
+
+@group.command()
+def images(
+    retry: Annotated[bool, typer.Option("--retry", help="Try every failed image again now.")] = False,
+    limit: Annotated[int, typer.Option(min=0, max=10**9, help="List at most this many failures.")] = 50,
+    config_file: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """How many images wait, and why others failed."""
+    with _servers(config_file) as servers:
+        if retry:
+            with servers.database.write() as connection:
+                read_ledger(connection, lock=True)
+                image_store.retry_failures(connection, time.time())
+        with servers.database.read() as connection:
+            counts, jobs = image_store.count_jobs(connection), image_store.failures(connection, limit)
+    failures = [
+        {
+            "item_id": job.item_id,
+            "image": job.image,
+            "network": job.network,
+            "reason": job.reason,
+            "attempts": job.attempts,
+        }
+        | {"next_attempt": job.due_at and format_time(int(job.due_at))}
+        for job in jobs
+    ]
+    if failures and not as_json:
+        rows = (
+            [each["item_id"], each["image"], each["reason"], each["next_attempt"] or "none"]
+            for each in failures
+        )
+        print_table(["Item", "Image", "Reason", "Next attempt"], rows)
+    line = f"{counts.pending:,} pending, {counts.retrying:,} to be retried, {counts.failed:,} given up"
+    _say(counts._asdict() | {"failures": failures}, line, as_json)
+
+
+def _configured(config_file: Path | None) -> Config:
+    config = load_config(config_file)
+    start_logging(config.worker)
+    return config
+
+
+def _servers(config_file: Path | None) -> AbstractContextManager[Servers]:
+    return connect(_configured(config_file))
+
+
+def _found(reference: str, config: Config) -> FeatureSet:
+    if features := described_set(reference, config.features):
+        return features
+    with connect(config) as servers:
+        key = resolve(reference, config, servers.database)
+        with servers.database.read() as connection:
+            return load_set(connection, key)
+
+
+def _sources(made: making.Fit, history: History) -> dict[str, Any]:
+    ignored = {
+        side: {each.name: each.why_ignored for each in findings} for side, findings in made.ignored.items()
+    }
+    counts = {"items": len(history.live_items()), "users": len(history.users), "embeddings": made.embeddings}
+    return counts | {"skipped_records": history.skipped, "ignored_fields": ignored}
+
+
+@contextmanager
+def _epochs_shown(total: int) -> Iterator[Callable[[float], None]]:
+    """A bar on a terminal, and elsewhere a line at each tenth."""
+    with Progress(console=err, transient=True, disable=not err.is_terminal) as bar:
+        task, done = bar.add_task("Training", total=total), count(1)
+
+        def on_epoch(loss: float) -> None:
+            bar.update(task, advance=1, description=f"Validation loss {loss:.4f}")
+            if (epoch := next(done)) % max(1, total // 10) == 0 and not err.is_terminal:
+                err.print(f"Epoch {epoch} of {total}: validation loss {loss:.4f}")
+
+        yield on_epoch
+
+
+def _say(value: dict[str, Any], line: str, as_json: bool) -> None:
+    if as_json:
+        print_json(value)
+    else:
+        print_line(line)
