@@ -38,7 +38,7 @@ class Platform:
         self.unanswered: dict[str, tuple[Visit, float]] = {}  # with the request's time
         self._feedback: list[tuple[float, int, Click | TagEvent]] = []  # a heap, by when each is due
         self._order = count()
-        self._publisher = Publisher(kafka)
+        self._publisher = Publisher(kafka, linger_ms=20)
         self._consumer = Consumer(
             librdkafka_settings(kafka)
             | {"group.id": kafka.group("platform"), "enable.auto.commit": False, "fetch.wait.max.ms": 10}

@@ -17,7 +17,7 @@ _CHART_ROWS, _CHART_COLUMNS = 7, 60
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 _SMOOTHING = 0.1  # a point on the chart is the rate over this share of the visits before it
 _SLATES_STAY = 2.5  # seconds, to be read
-_TITLE_WIDTH = 30
+_TITLE_WIDTH = 24
 _PLAIN_LINES = 10
 
 
@@ -46,7 +46,9 @@ def show_result(console: Console, demo: Demo) -> None:
         learned = f"{totals.impressions:,} impressions and a reward of {totals.reward:,.0f}"
         lines += [Text(f"Nothing lost: {learned} sent, and learned.", "green")]
     for line in lines:
-        console.print(line, no_wrap=True, overflow="ellipsis", soft_wrap=not console.is_terminal)
+        if console.is_terminal:
+            line.truncate(console.width, overflow="ellipsis")
+        console.print(line, soft_wrap=True)
 
 
 class _Picture:
@@ -118,8 +120,8 @@ def _chart(history: Sequence[Totals], progress: float, width: int) -> Iterator[T
     back = math.ceil(_SMOOTHING * steps)
     ends = (math.ceil(steps * column / columns) for column in range(1, columns + 1))
     rates = [_between(history[max(0, end - back)], history[end])[0] for end in ends]
-    random = _between(history[0], history[-1])[1]
-    row_height = math.ceil(10 * max(*rates, random, 0.1)) / 10 / _CHART_ROWS
+    random = _between(history[0], history[-1])[1] or 1.0
+    row_height = random / 2 * max(1, math.ceil(max(rates) / (random / 2) / _CHART_ROWS))
     random_row = max(0, round(random / row_height) - 1)
     yield Text("\nReward per impression", "dim")
     for row in reversed(range(_CHART_ROWS)):
@@ -138,8 +140,7 @@ def _slates(demo: Demo, decisions: Sequence[Decision]) -> Iterator[Text]:
         about = ", ".join(f"{name}: {value}" for name, value in features.items())
         yield _text(f"Slate for {decision.user_id}" + (f" ({about})" if about else ""), "cyan")
         for item in decision.items:
-            title = _text(demo.titles.get(item.item_id, item.item_id))
-            title.truncate(_TITLE_WIDTH, overflow="ellipsis", pad=True)
+            title = _text(demo.titles.get(item.item_id, item.item_id).ljust(_TITLE_WIDTH))
             heaviest = max((tag.weight for tag in item.tags), default=0.0)
             cloud = [_text(tag.tag, "yellow" if tag.weight > heaviest / 2 else "dim") for tag in item.tags]
             yield Text.assemble(f"  {item.position}. ", title, " ", Text(", ").join(cloud))

@@ -1,0 +1,133 @@
+import io
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+
+import psycopg
+import pytest
+from rich.console import Console
+
+from infra.kafka.cluster import Cluster
+from schemas.errors import UserError
+from streams.demo.background import background_worker
+from streams.demo.run import Demo
+from streams.demo.sandbox import sandbox
+from streams.demo.screen import screen, show_result
+from streams.demo.script import Script, script_for
+from streams.live.servers import connect
+from streams.live.setup import initialize
+from streams.live.status import read_status
+from streams.settings import check_config
+from tests.support.films import write_films
+from tests.support.servers import write_config
+
+
+def start_demo(*arguments, **environment):
+    command = [sys.executable, "-m", "streams.cli.main", "demo", *map(str, arguments)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(command, env=os.environ | environment, **pipes)
+
+
+def test_a_data_set_is_learned_whole_beside_a_users_own_loop(real_tables, tmp_path):
+    own = check_config(real_tables)
+    initialize(own)
+    topics = {name for name in Cluster(own.kafka).partition_counts() if name.startswith(own.kafka.prefix)}
+    tables = {
+        "kafka": {"prefix": own.kafka.prefix, "topics": {"clicks": own.kafka.topic("clicks")}},
+        "mapping": {"click": {"item_id": "product"}},
+        "join": {"require_seen": True},
+        "policies": {"a": {"share": 0.5}, "b": {"kind": "uniform", "share": 0.5, "learn_from": "own"}},
+    }
+    url = real_tables["database"]["url"]
+    demo = start_demo(
+        *("--data", write_films(tmp_path / "films"), "--json"),
+        *("--config", write_config(tmp_path / "own.toml", tables)),
+        SLATELOOP_KAFKA=own.kafka.bootstrap,
+        SLATELOOP_DATABASE_URL=url,
+    )
+    output, errors = demo.communicate()
+
+    assert demo.returncode == 0, errors
+    report = json.loads(output)
+    assert report["decisions"] == report["policies"]["a"]["impressions"] == 20 * 15
+    assert 0 < report["policies"]["b"]["impressions"] < report["decisions"]
+    assert report["policies"]["a"]["reward"] == report["sent"]["clicks"] > 0
+    assert report["sent"]["tags"] == 20 * 5
+    assert report["random_reward_rate"] == pytest.approx(1 / 25)
+    with connect(own) as servers, psycopg.connect(url) as connection:
+        assert not any(servers.cluster.end_offsets(servers.cluster.partitions(topics)).values())
+        assert {t for t in servers.cluster.partition_counts() if t.startswith(own.kafka.prefix)} == topics
+        assert read_status(servers)[0]["policies"]["main"]["impressions"] == 0
+        assert not connection.execute("SELECT FROM pg_namespace WHERE nspname LIKE '%demo%'").rowcount
+
+
+def test_ctrl_c_ends_it_with_nothing_lost_and_nothing_left(tmp_path):
+    demo = start_demo(TMPDIR=str(tmp_path))
+    try:
+        assert any("decisions" in line for line in demo.stdout)
+        demo.send_signal(signal.SIGINT)
+        output, errors = demo.communicate()
+    finally:
+        demo.kill()
+
+    assert (demo.returncode, errors) == (0, "")
+    assert "Nothing lost" in output
+    assert "Slate for visitor-" in output
+    assert "\x1b" not in output
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.fixture(scope="module")
+def played():
+    """A whole demo on the embedded servers, and what its terminal was sent."""
+    script = Script("recipes", script_for(None, None).world, visits=2500, seconds=200)
+    console = Console(file=io.StringIO(), force_terminal=True, width=80, _environ={"TERM": "xterm"})
+    interval = sys.getswitchinterval()
+    with (
+        screen(console, script.title) as watch,
+        sandbox(script.configure(check_config({}))) as servers,
+        background_worker(servers.config) as worker,
+    ):
+        demo = Demo(script, servers, worker, threading.Event(), watch)
+        demo.run()
+    sys.setswitchinterval(interval)
+    return demo, console.file.getvalue()
+
+
+def test_it_learns_from_late_clicks_and_earns_more_than_random(played):
+    demo, drawn = played
+    report = demo.report()
+    assert report["decisions"] == 2500
+    assert report["reward_rate"] > 1.2 * report["random_reward_rate"]
+    assert report["counts"]["late"] > 0
+    assert report["policies"]["main"]["impressions"] == 3 * 2500
+    assert report["policies"]["main"]["reward"] == report["sent"]["clicks"]
+    assert "█" in drawn
+
+
+@pytest.mark.parametrize("figure", ["impressions", "reward"])
+def test_a_loss_is_a_fault(played, monkeypatch, figure):
+    demo, _ = played
+    learned = demo.status["policies"]["main"]
+    monkeypatch.setitem(learned, figure, learned[figure] - 1)
+    console = Console(file=io.StringIO())
+    show_result(console, demo)
+
+    assert not demo.report()["nothing_lost"]
+    assert "Nothing lost" not in console.file.getvalue()
+
+
+def test_a_title_cannot_steer_the_terminal(played, monkeypatch):
+    demo, _ = played
+    monkeypatch.setattr(demo, "titles", dict.fromkeys(demo.titles, "[red]Amélie\x1b[2J"))
+    console = Console(file=io.StringIO())
+    show_result(console, demo)
+    assert "[red]Amélie [2J" in console.file.getvalue()
+
+
+def test_a_share_for_an_external_ranker_is_refused():
+    with pytest.raises(UserError, match=r"policies\.theirs"):
+        script_for(None, None).configure(check_config({"policies": {"theirs": {"kind": "external"}}}))
