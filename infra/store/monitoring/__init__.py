@@ -1,0 +1,1 @@
+"""What the monitor keeps: rewards, experiments, samples and heartbeats."""
