@@ -28,4 +28,9 @@ def describe(error: ValidationError, *parents: str) -> str:
         message = fault["msg"].removeprefix("Value error, ")
         faults.append(f"{path}: {message}" if path else message)
     # A field's name is the user's text, and the line must be fit for a terminal and a database.
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in "; ".join(faults))
+    return printable("; ".join(faults))
+
+
+def printable(text: str) -> str:
+    """One line, with control characters spelled out, so that none can act on a terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

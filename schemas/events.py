@@ -117,6 +117,11 @@ class SlateItem(_Model):
     explored: bool = False
     tags: list[CloudTag] = []
 
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_plain_id(cls, item: object) -> object:
+        return {"item_id": item} if isinstance(item, str | int) else item
+
 
 class Decision(_Model):
     """A slate. Slateloop fills every field; a platform's own ranker may leave out the optional ones."""

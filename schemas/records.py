@@ -20,6 +20,12 @@ class Record(Stored):
     key: bytes | None = None
     timestamp: float | None = None
     trace: bytes | None = None
+    fault: str | None = None  # why a file's row gave no event
+
+    @property
+    def place(self) -> str:
+        where = "line" if self.partition is None else f"partition {self.partition}, offset"
+        return f"{self.origin}, {where} {self.offset}"
 
 
 class Rejection(NamedTuple):

@@ -9,7 +9,7 @@ from schemas.config import Config
 from schemas.log import Observation, encode
 from schemas.records import Record, Rejection
 from streams.loop import Handled, Loop
-from streams.stages.intake import BadRecord, Intake
+from streams.stages.intake import BadRecord, Ignored, Intake
 from streams.stages.outcomes import outcome_event
 
 
@@ -25,6 +25,8 @@ def run_records(loop: Loop, config: Config, records: Iterable[Record]) -> Iterat
             else:
                 latest = event.time if latest is None else max(latest, event.time)
             yield loop.handle(event, record)
+        except Ignored:
+            continue
         except BadRecord as error:
             yield Handled(None, [], [Rejection(record, str(error))])
     yield loop.finish()

@@ -2,14 +2,18 @@
 
 import time
 from collections.abc import Sequence
+from typing import NamedTuple
 
+import msgspec
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from infra.store.bulk import upsert
+from infra.store.bulk import among, upsert
 from infra.store.tables import dead_letters
 from schemas.log import encode
-from schemas.records import Rejection
+from schemas.records import Record, Rejection
+
+_decode_record = msgspec.msgpack.Decoder(Record).decode
 
 
 def save_dead_letters(connection: Connection, rejections: Sequence[Rejection]) -> None:
@@ -25,3 +29,33 @@ def save_dead_letters(connection: Connection, rejections: Sequence[Rejection]) -
 
 def count_dead_letters(connection: Connection) -> int:
     return connection.execute(sa.select(sa.func.count()).select_from(dead_letters)).scalar_one()
+
+
+class StoredLetter(NamedTuple):
+    id: str
+    stored_at: float
+    reason: str
+    record: Record
+
+
+def find_dead_letters(connection: Connection, reason: str = "", most: int | None = None) -> list[str]:
+    """The ids of the latest letters whose reason holds `reason`, oldest first."""
+    matching = sa.select(dead_letters.c.id).where(dead_letters.c.reason.icontains(reason, autoescape=True))
+    newest = matching.order_by(dead_letters.c.stored_at.desc(), dead_letters.c.id).limit(most)
+    return list(connection.scalars(newest))[::-1]
+
+
+def load_dead_letters(
+    connection: Connection, ids: Sequence[str], *, lock: bool = False
+) -> list[StoredLetter]:
+    """In the order in which they were stored, and within one batch in that of their sources."""
+    query = (
+        sa.select(dead_letters).where(among(connection, dead_letters.c.id, ids)).order_by(dead_letters.c.id)
+    )
+    rows = connection.execute(query.with_for_update() if lock else query)
+    letters = [StoredLetter(row.id, row.stored_at, row.reason, _decode_record(row.data)) for row in rows]
+    return sorted(letters, key=lambda each: (each.stored_at, each.record.origin, each.record.offset))
+
+
+def delete_dead_letters(connection: Connection, ids: Sequence[str]) -> None:
+    connection.execute(sa.delete(dead_letters).where(among(connection, dead_letters.c.id, ids)))

@@ -1,5 +1,6 @@
 """The options and the output that all commands share."""
 
+import re
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -20,10 +21,17 @@ LogFormatOption = Annotated[LogFormat | None, typer.Option(help="How log lines l
 # Users' text is printed as it is, never read as markup.
 out = Console(markup=False, emoji=False, highlight=False)
 err = Console(markup=False, emoji=False, highlight=False, stderr=True)
+# JSON lets these by, and a terminal obeys them: the C1 controls, and those that turn the direction of text.
+_CONTROLS = re.compile(rb"\xc2[\x80-\x9f]|\xe2\x80[\xaa-\xae]|\xe2\x81[\xa6-\xa9]")
+
+
+def json_line(value: Any) -> bytes:
+    line = msgspec.json.encode(value) + b"\n"
+    return line if line.isascii() else _CONTROLS.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), line)
 
 
 def print_json(value: Any) -> None:
-    sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
+    sys.stdout.buffer.write(json_line(value))
     sys.stdout.buffer.flush()
 
 

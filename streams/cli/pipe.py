@@ -2,11 +2,12 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-import msgspec
 import typer
 
-from streams.cli.options import ConfigOption, JsonOption, print_json
-from streams.files.lines import read_records
+from streams.cli.file_options import with_layout
+from streams.cli.options import ConfigOption, JsonOption, json_line, print_json
+from streams.files.layout import Layout
+from streams.files.read import read_records
 from streams.logs import start_logging
 from streams.loop import Loop
 from streams.pipe import output_events, run_records
@@ -16,25 +17,30 @@ app = typer.Typer()
 
 
 @app.command()
+@with_layout
 def pipe(
-    files: Annotated[list[Path] | None, typer.Argument(help="JSON Lines. Standard input by default.")] = None,
+    files: Annotated[
+        list[Path] | None, typer.Argument(help="JSON Lines or CSV. Standard input by default.")
+    ] = None,
     trace: Annotated[
         bool, typer.Option("--trace", help="Add what each decision saw, for `evaluate`.")
     ] = False,
     config_file: ConfigOption = None,
     as_json: JsonOption = False,
+    *,
+    layout: Layout,
 ) -> None:
     """Run the whole loop without servers: events in; decisions, outcomes and dead letters out."""
     config = load_config(config_file)
     start_logging(config.worker)
     gathered: dict[str, list[object]] = {"decisions": [], "outcomes": [], "dead_letters": []}
-    for handled in run_records(Loop(config), config, read_records(files or [])):
+    for handled in run_records(Loop(config), config, read_records(files or [], layout)):
         events = output_events(handled, traces=trace)
         if as_json:
             for event in events:
                 gathered[f"{event['type']}s"].append(event)
         elif events:
-            sys.stdout.buffer.write(b"".join(msgspec.json.encode(event) + b"\n" for event in events))
+            sys.stdout.buffer.write(b"".join(map(json_line, events)))
             sys.stdout.buffer.flush()
     if as_json:
         print_json(gathered)

@@ -1,39 +1,91 @@
-"""JSON Lines files as records."""
+"""A file's lines, and JSON Lines as records."""
 
 import codecs
+import itertools
+import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
-from typing import BinaryIO
+from typing import NamedTuple
 
+from schemas import limits
 from schemas.errors import UserError
 from schemas.records import Record
 
 STANDARD_INPUT = Path("-")
+# A line between a record's limit and this one is still kept whole, as a dead letter.
+_LONGEST_LINE = 64 * limits.RECORD_BYTES
+_ARRAY = re.compile(rb"\[\s*(\{.*)?", re.DOTALL)
+_FIELD = re.compile(rb'"[^"]*"\s*:')
 
 
-def read_records(paths: Iterable[Path]) -> Iterator[Record]:
-    """One record for each line that is not blank. No path, or "-", is standard input."""
-    paths = list(paths) or [STANDARD_INPUT]
-    for path in paths:
-        if path != STANDARD_INPUT:
-            _check_readable(path)
-    for path in paths:
-        if path == STANDARD_INPUT:
-            yield from _lines("<stdin>", sys.stdin.buffer)
-        else:
-            with path.open("rb") as file:
-                yield from _lines(str(path), file)
+class Line(NamedTuple):
+    number: int
+    data: bytes  # with its ending
+
+    @property
+    def content(self) -> bytes:
+        return self.data.removeprefix(codecs.BOM_UTF8).strip()
 
 
-def _check_readable(path: Path) -> None:
-    if not path.exists() or path.is_dir():
-        raise UserError(
-            f"cannot read {path}: {'it is a folder' if path.is_dir() else 'there is no such file'}"
-        )
+def name_of(path: Path) -> str:
+    # A name that is not UTF-8 could not be stored.
+    return "<stdin>" if path == STANDARD_INPUT else str(path).encode(errors="replace").decode()
 
 
-def _lines(name: str, file: BinaryIO) -> Iterator[Record]:
-    for number, line in enumerate(file, 1):
-        if line.removeprefix(codecs.BOM_UTF8).strip():
-            yield Record(name, None, number, line.rstrip(b"\r\n"))
+def read_lines(path: Path) -> Iterator[Line]:
+    name = name_of(path)
+    try:
+        with nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else path.open("rb") as file:
+            for number, data in enumerate(iter(lambda: file.readline(_LONGEST_LINE), b""), 1):
+                if number == 1 and data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                    raise not_utf8(name, 1)
+                if len(data) == _LONGEST_LINE:
+                    raise UserError(
+                        f"{name}, line {number}: has over {_LONGEST_LINE:,} bytes, and the limit is "
+                        f"{limits.RECORD_BYTES:,}; write one event a line"
+                    )
+                yield Line(number, data)
+    except OSError as error:
+        raise UserError(f"cannot read {name}: {error.strerror}") from None
+
+
+def not_utf8(name: str, line: int) -> UserError:
+    return UserError(f"{name}, line {line}: is not UTF-8 text; save the file as UTF-8")
+
+
+def peek(lines: Iterator[Line]) -> tuple[bytes, Iterator[Line]]:
+    """The first line that is not blank, and all of the lines again."""
+    head = []
+    for line in lines:
+        head.append(line)
+        if line.content:
+            break
+    return head[-1].content if head else b"", itertools.chain(head, lines)
+
+
+def json_records(name: str, lines: Iterator[Line]) -> Iterator[Record]:
+    """One for each line that is not blank."""
+    filled = (line for line in lines if line.content)
+    head = list(itertools.islice(filled, 1))
+    # The next line is waited for only after one that is no event, so that a pipe answers each line at once.
+    if head and not (head[0].content.startswith(b"{") and head[0].content.endswith(b"}")):
+        head += itertools.islice(filled, 1)
+        _refuse_json_document(name, head)
+    for line in itertools.chain(head, filled):
+        yield Record(name, None, line.number, line.data.rstrip(b"\r\n"))
+
+
+def _refuse_json_document(name: str, head: list[Line]) -> None:
+    first, second = head[0].content, head[1].content if len(head) > 1 else b""
+    if _ARRAY.fullmatch(first) and not (second and first.endswith(b"]")):
+        form, expression = "a JSON array", "'.[]'"
+    elif first.startswith(b"{") and _FIELD.match(second):
+        form, expression = "JSON that spans several lines", "."
+    else:
+        return
+    raise UserError(
+        f"{name}, line {head[0].number}: this is {form}, and JSON Lines has one event a line; "
+        f"convert it with `jq -c {expression}`"
+    )

@@ -15,7 +15,7 @@ from schemas.config.loop import PolicyConfig
 from schemas.errors import UserError
 from schemas.events import ItemEvent, UserEvent
 from streams.features.files import read_set_file
-from streams.files.lines import read_records
+from streams.files.read import read_records
 from streams.loop import Loop
 from streams.stages.intake import BadRecord, Intake
 

@@ -11,12 +11,12 @@ from schemas import limits
 from schemas.config import Config
 from schemas.config.loop import EXTERNAL
 from schemas.errors import describe, suggest
-from schemas.events import INPUT_TYPES, Decision, InputEvent
+from schemas.events import INPUT_TYPES, SEEN, Decision, InputEvent
 from schemas.fields import FeatureValue
 from schemas.log import Shown, decode_trace
 from schemas.records import Record
 from schemas.times import format_time
-from streams.stages.mapping import rename
+from streams.stages.mapping import MAPPED, rename
 
 # A schema registry's serialisers put a zero byte and a four-byte schema id before the JSON.
 _REGISTRY_PREFIX = 5
@@ -25,6 +25,10 @@ _TOO_DEEP = f"the record is nested more than {limits.NESTING} levels deep"
 
 class BadRecord(Exception):
     """Its message is the dead letter's reason."""
+
+
+class Ignored(BadRecord):
+    """Feedback of an action that does not concern us. It makes no dead letter."""
 
 
 def decode(value: bytes | None) -> dict[str, Any]:
@@ -64,7 +68,7 @@ def type_of(fields: dict[str, Any]) -> str:
     """The type that an event in a file gives itself."""
     name = fields.get("type")
     if name is None:
-        raise BadRecord(f"type: is required in a file; use one of {', '.join(INPUT_TYPES)}")
+        raise BadRecord(f"type: is required in a file; use one of {', '.join(INPUT_TYPES)}, or see --as")
     if not isinstance(name, str) or name not in INPUT_TYPES:
         raise BadRecord(f"type: {name!a:.60} is not an input; {suggest(str(name)[:60], INPUT_TYPES)}")
     return name
@@ -76,19 +80,19 @@ def is_tombstone(record: Record, topic_type: str | None) -> bool:
 
 class Intake:
     def __init__(self, config: Config) -> None:
-        self._mappings = {name: mapping for name, mapping in config.mapping if mapping}
+        self._mappings = {
+            name: mapping for name, mapping in config.mapping if mapping and name in INPUT_TYPES
+        }
+        self._actions = config.mapping.actions
+        self._counted = {"click", SEEN, *self._actions.values(), *config.join.rewards}
         self._max_future = config.join.max_future
         self._external = [name for name, policy in config.policies.items() if policy.kind == EXTERNAL]
 
     def read(self, record: Record, topic_type: str | None, wall: float) -> InputEvent:
         """The record's event. `topic_type` is None in a file, where an event may be left without a time."""
-        if is_tombstone(record, topic_type):
-            name, fields = str(topic_type), {f"{topic_type}_id": _key_text(record), "removed": True}
-        else:
-            fields = decode(record.value)
-            name = topic_type or type_of(fields)
-            if name in self._mappings:
-                fields = rename(fields, self._mappings[name])
+        name, fields = self.fields(record, topic_type)
+        if name == "click" and self._actions:
+            self._refuse_other_action(fields.get("action"))
         try:
             event = INPUT_TYPES[name].model_validate(fields)
         except ValidationError as error:
@@ -98,6 +102,20 @@ class Intake:
         if event.time is not None:
             self._refuse_future(event.time, wall)
         return event
+
+    def fields(self, record: Record, topic_type: str | None) -> tuple[str, dict[str, Any]]:
+        """The record's type, and its fields under our names, not yet checked."""
+        if record.fault:
+            raise BadRecord(record.fault)
+        if is_tombstone(record, topic_type):
+            return str(topic_type), {f"{topic_type}_id": _key_text(record), "removed": True}
+        fields = decode(record.value)
+        name = topic_type or type_of(fields)
+        if name in self._mappings and fields.get(MAPPED) is not True:
+            fields = rename(fields, name, self._mappings[name])
+        if name == "click" and self._actions and isinstance(action := fields.get("action"), str | int):
+            fields["action"] = self._actions.get(str(action), action)
+        return name, fields
 
     def read_decision(self, record: Record, wall: float) -> Shown | None:
         """A record of the decisions topic. Our own are read from their trace, which spares parsing the clouds."""
@@ -124,6 +142,10 @@ class Intake:
             [item.position or place for place, item in enumerate(decision.items, 1)],
             context=present(decision.context),
         )
+
+    def _refuse_other_action(self, action: object) -> None:
+        if action is not None and str(action) not in self._counted:
+            raise Ignored(f"action: {action!a:.60} is not in mapping.actions")
 
     def _refuse_future(self, time: float, wall: float) -> None:
         if time > wall + self._max_future:

@@ -1,0 +1,67 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from schemas.errors import printable
+from schemas.records import Rejection
+from streams.cli.file_options import with_layout
+from streams.cli.options import ConfigOption, JsonOption, print_json
+from streams.files.layout import Layout
+from streams.files.read import read_records
+from streams.live.servers import connect
+from streams.logs import start_logging
+from streams.settings import load_config
+from streams.topics.sending import Sender
+
+app = typer.Typer()
+
+_MOST_REPORTED = 100
+
+
+@app.command()
+@with_layout
+def send(
+    files: Annotated[
+        list[Path] | None, typer.Argument(help="JSON Lines or CSV. Standard input by default.")
+    ] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 if any line is bad.")] = False,
+    config_file: ConfigOption = None,
+    as_json: JsonOption = False,
+    *,
+    layout: Layout,
+) -> None:
+    """Send files' events to their topics. A bad line becomes a dead letter, and the rest go through.
+
+    It exits with 0 once Kafka has every line, with 1 if all lines were bad, and with 2 if it could not finish.
+    """
+    config = load_config(config_file)
+    start_logging(config.worker)
+
+    def report(rejection: Rejection) -> None:
+        if sender.rejected <= _MOST_REPORTED:
+            print(printable(f"{rejection.record.place}: {rejection.reason}"), file=sys.stderr)
+
+    with connect(config, set_up=False) as servers:
+        sender = Sender(servers, report)
+        sender.send(read_records(files or [], layout))
+    sent = sender.sent.total()
+    if as_json:
+        counts = {"dead_letters": sender.rejected, "ignored": sender.ignored, "sent_before": sender.repeated}
+        print_json({"sent": sent, "topics": dict(sender.sent), **counts})
+    else:
+        _print_summary(sender)
+    if sender.rejected and (strict or not (sent or sender.repeated)):
+        raise typer.Exit(1)
+
+
+def _print_summary(sender: Sender) -> None:
+    topics = ", ".join(f"{count:,} to {stream}" for stream, count in sorted(sender.sent.items()))
+    print(f"Sent {topics or 'no events'}.")
+    if sender.repeated:
+        print(f"Left out {sender.repeated:,} past interaction(s) that had been sent before.")
+    if sender.ignored:
+        print(f"Left out {sender.ignored:,} of actions that are not in mapping.actions.")
+    if sender.rejected:
+        print(f"{sender.rejected:,} bad line(s) became dead letters; see `slateloop dead-letters list`.")

@@ -1,0 +1,56 @@
+"""Numbers as people write them."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+from streams.files.layout import DecimalMark
+
+_MARKS: tuple[DecimalMark, ...] = (".", ",")
+_FORMS = {
+    mark: re.compile(
+        rf"[+-]?(?:(?:[1-9]\d{{0,2}}(?:[{group} '’]\d{{2,3}})*[{group} '’]\d{{3}}|\d+)(?:\{mark}\d*)?|\{mark}\d+)"
+        r"(?:[eE][+-]?\d+)?"
+    )
+    for mark, group in (".,", ",.")
+}
+_SIGNS = str.maketrans("−–", "--", "$€£¥₹₽₩₺₴₪")
+_LONGEST = 60
+
+
+def read_number(text: str, mark: DecimalMark) -> int | float | None:
+    """None for what is no number. A currency sign is dropped, and 15% is 0.15."""
+    if len(text) > _LONGEST:
+        return None
+    if text.isdecimal():
+        return int(text)
+    text = unicodedata.normalize("NFKC", text).translate(_SIGNS).strip()
+    if text.startswith("(") and text.endswith(")"):
+        text = f"-{text[1:-1].strip()}"
+    digits = text.removesuffix("%").strip()
+    if not _FORMS[mark].fullmatch(digits):
+        return None
+    number = float(re.sub(rf"[^\d\{mark}eE+-]", "", digits).replace(",", "."))
+    if digits != text:
+        number = float(f"{number / 100:.15g}")
+    return int(number) if number.is_integer() and abs(number) <= 2**53 else number
+
+
+def marks_shown(texts: Iterable[str]) -> set[DecimalMark]:
+    """The marks of those numbers that can be read in one way only."""
+    shown: set[DecimalMark] = set()
+    for text in texts:
+        if "." in text or "," in text:
+            fitting = [mark for mark in _MARKS if read_number(text, mark) is not None]
+            if len(fitting) == 1:
+                shown.add(fitting[0])
+    return shown
+
+
+def is_number(text: str) -> bool:
+    return any(read_number(text, mark) is not None for mark in _MARKS)
+
+
+def is_ambiguous(text: str) -> bool:
+    """As 1,234 is."""
+    return ("." in text or "," in text) and all(read_number(text, mark) is not None for mark in _MARKS)

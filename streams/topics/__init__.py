@@ -1,0 +1,1 @@
+"""Events into topics and out of them, for the command line and the gateway."""
