@@ -1,55 +1,74 @@
-"""How often each tag was given to an item, or by a user, in a row of fixed size."""
+"""How often each tag was given to an item, or by a user, in a row of fixed size.
 
-from typing import Any
+A full row gives its rarest tag's slot to a newcomer, which starts from nothing. So a count is never too
+high, and a tag that everyone withdraws always comes to zero. It then keeps its slot until that is needed,
+as a mark that it must not be suggested there.
+"""
 
 import numpy as np
 
-from policy.state import Table
+from policy.state import State, Table
 
-# A row keeps its commonest tags. A newcomer starts from 1 in the place of the rarest, so a count is
-# never too high, and withdrawing a tag always brings it to zero.
-ITEM_SLOTS = 50
 USER_SLOTS = 32
+ITEM_SLOTS = 50
 CATALOGUE_SLOTS = 32  # of an item's
 
 
-def blank_slots(slots: int) -> dict[str, Any]:
-    """Slots run from the latest used to the longest unused, and then the free ones."""
-    return {"ids": np.zeros(slots, np.uint64), "uses": np.zeros(slots, np.uint32)}
+def user_counts(state: State) -> Table:
+    slots = {"ids": np.zeros(USER_SLOTS, np.uint64), "uses": np.zeros(USER_SLOTS, np.uint32)}
+    return state.table("cloud_users", "user", slots | {"total": 0})
 
 
-def take_slot(table: Table, row: int, tag: int) -> None:
-    """Brings `tag` to the row's first slot, and makes room for it if it is new."""
-    ids, uses = table["ids"][row], table["uses"][row]
-    columns = [ids, uses]
-    worth = uses + (ids > 0).astype(float)
-    if table.entity == "item":
-        columns.append(table["spellings"][row])
-        worth[columns[-1] > 0] = np.inf
-    known = ids.tolist()
-    slot = known.index(tag) if tag in known else len(known) - 1 - int(worth[::-1].argmin())
+def item_counts(state: State) -> Table:
+    """`spellings` is set in the slots of catalogue tags, and `listed` counts those."""
+    slots = {"ids": np.zeros(ITEM_SLOTS, np.uint64), "uses": np.zeros(ITEM_SLOTS, np.uint32)}
+    catalogue = {"spellings": np.zeros(ITEM_SLOTS, np.uint32), "listed": 0}
+    return state.table("cloud_items", "item", slots | catalogue, pinned="listed")
+
+
+def to_front(table: Table, row: int, tag: int) -> None:
+    """Brings `tag` to the row's first slot. Among equally rare tags, the last one loses its slot."""
+    columns = _slot_columns(table)
+    known = table["ids"][row].tolist()
+    if tag in known:
+        slot = known.index(tag)
+    elif not known[-1]:
+        slot = known.index(0)
+    else:
+        worth = table["uses"][row]
+        if "spellings" in columns:
+            worth = np.where(table["spellings"][row], np.inf, worth)
+        slot = len(known) - 1 - int(np.argmin(np.flip(worth)))
     for column in columns:
-        kept = column[slot] if known[slot] == tag else 0
-        column[1 : slot + 1] = column[:slot]
-        column[0] = kept
-    ids[0] = tag
+        values = table[column][row]
+        kept = values[slot] if known[slot] == tag else 0
+        values[1 : slot + 1] = values[:slot]
+        values[0] = kept
+    table["ids"][row, 0] = tag
 
 
 def count(table: Table, key: str, tag: int, change: int) -> None:
-    row = table.find(key)
-    if change <= 0 and tag not in table["ids"][row].tolist():
+    if change > 0 or tag in table["ids"][table.find(key)].tolist():
+        row = table.touch(key)
+        to_front(table, row, tag)
+        table["uses"][row, 0] = max(0, int(table["uses"][row, 0]) + change)
+
+
+def free(table: Table, key: str, tags: list[int]) -> None:
+    """Frees those of these tags' slots that hold nothing, and drops the row if no other is left."""
+    row, columns = table.find(key), _slot_columns(table)
+    if not row or not tags:
         return
-    row = table.touch(key)
-    take_slot(table, row, tag)
-    table["uses"][row, 0] = max(0, int(table["uses"][row, 0]) + change)
-    tidy(table, key, row)
-
-
-def tidy(table: Table, key: str, row: int) -> None:
-    """Frees the slots that hold nothing, and drops a row without any other."""
-    held = table["uses"][row] > 0
-    if table.entity == "item":
-        held |= table["spellings"][row] > 0
-    table["ids"][row, ~held] = 0
-    if not held.any():
+    ids = table["ids"][table.touch(key)]
+    kept = (ids > 0) & ~np.isin(ids, np.array(tags, np.uint64))
+    for column in columns[1:]:
+        kept |= table[column][row] > 0
+    for column in columns:
+        values = table[column][row]
+        values[:] = np.pad(values[kept], (0, len(kept) - kept.sum()))
+    if not kept.any():
         table.drop(key)
+
+
+def _slot_columns(table: Table) -> tuple[str, ...]:
+    return ("ids", "uses", "spellings") if table.entity == "item" else ("ids", "uses")

@@ -1,5 +1,6 @@
 """The tags that a model knows: how often each is used, by how many users, and how it is spelt."""
 
+import heapq
 from itertools import repeat
 
 import numpy as np
@@ -10,6 +11,9 @@ from policy.arrays import Rows
 from policy.state import UNSEEN, State, Table
 from schemas.log import TagUse
 from schemas.tags import tag_key
+
+COMMON_TAGS = 16
+COMMON_TAGGERS = 3  # the fewest that make a tag common
 
 
 def tag_id(key: str) -> int:
@@ -33,16 +37,12 @@ class Vocabulary:
         # Derived from the tables by `refresh`.
         self._rows: dict[int, int] = {}
         self._variants: dict[str, set[str]] = {}
-        self.commonest: dict[str, str] = {}
+        self._common: dict[str, int] = {}
+        self.common = np.zeros(0, np.uint64)  # the tags with the most taggers, in that order
+        self.spelling: dict[str, str] = {}  # the commonest, by key
 
     def use(self, use: TagUse) -> None:
-        spelling = use.spelling.strip()
-        if use.uses < 0 and not self._spellings["uses"][self._spellings.find(spelling)]:
-            # Withdrawn in another spelling than it was given in.
-            self.refresh()
-            variants = sorted(self._variants.get(use.key, ()))
-            spelling = max(variants, key=lambda known: self._count(known, "uses"), default=spelling)
-        _add(self._spellings, spelling, uses=use.uses)
+        _add(self._spellings, use.spelling, uses=use.uses)
         _add(self.tags, use.key, uses=use.uses, taggers=use.taggers)
 
     def enlist(self, key: str, spelling: str) -> None:
@@ -63,25 +63,37 @@ class Vocabulary:
 
     def refresh(self) -> None:
         """Catches up with the rows that were learned, loaded or evicted since the last call."""
-        while self._changed_tags:
-            key = self._changed_tags.pop()
-            if row := self.tags.find(key):
-                self._rows[tag_id(key)] = row
-            else:
-                self._rows.pop(tag_id(key), None)
+        if self._changed_tags:
+            for key in self._changed_tags:
+                if row := self.tags.find(key):
+                    self._rows[tag_id(key)] = row
+                else:
+                    self._rows.pop(tag_id(key), None)
+            self._rank_common()
+            self._changed_tags.clear()
         while self._changed_spellings:
             spelling = self._changed_spellings.pop()
             key = tag_key(spelling)
             variants = {
                 known for known in (spelling, *self._variants.pop(key, ())) if self._spellings.find(known)
             }
-            self.commonest.pop(key, None)
+            self.spelling.pop(key, None)
             if variants:
                 self._variants[key] = variants
-                self.commonest[key] = max(
+                self.spelling[key] = max(
                     sorted(variants),
                     key=lambda known: self._count(known, "uses") + self._count(known, "listed"),
                 )
+
+    def _rank_common(self) -> None:
+        """Only a changed tag can join the commonest, unless one of those lost ground."""
+        tags, taggers = self.tags, self.tags["taggers"]
+        keys = self._changed_tags | self._common.keys()
+        if any(taggers[tags.find(key)] < before for key, before in self._common.items()):
+            keys = {key for row in np.flatnonzero(taggers >= COMMON_TAGGERS) if (key := tags.keys[row])}
+        ranked = heapq.nsmallest(COMMON_TAGS, ((-int(taggers[tags.find(key)]), key) for key in keys))
+        self._common = {key: -count for count, key in ranked if -count >= COMMON_TAGGERS}
+        self.common = np.array([tag_id(key) for key in self._common], np.uint64)
 
     def _count(self, spelling: str, column: str) -> int:
         return int(self._spellings[column][self._spellings.find(spelling)])

@@ -45,6 +45,7 @@ class JoinConfig(Section):
 class CloudsConfig(Section):
     blocklist: tuple[str, ...] = ()
     min_taggers: int = Field(1, ge=1)
+    suggestions: bool = True
 
 
 class ExperimentConfig(Section):

@@ -1,40 +1,48 @@
-"""Biases and feature weights with an upper confidence bound."""
+"""O³ERS, in the variant that its parameters name."""
 
-import numpy as np
-
-from policy.arrays import Floats
-from policy.base import Feedback, Parameters, Policy, Query, Sizes
+from policy.arrays import Floats, Vectors
+from policy.bandits.o3ers.default import Default
+from policy.bandits.o3ers.paper import Paper
+from policy.bandits.o3ers.parameters import O3ersParameters
+from policy.base import Feedback, Policy, Query, Sizes
+from policy.candidates import Candidates
 from policy.state import State
+from schemas.log import Tagging
 
 
-class O3ers(Policy[Parameters]):
-    def __init__(self, parameters: Parameters, sizes: Sizes, state: State) -> None:
+class O3ers(Policy[O3ersParameters]):
+    """Learns latent vectors of users, items and tags from clicks and tags, and explores by their uncertainty.
+
+    It needs no features, and uses them where there are some.
+
+    Liang, Zheng, Wang and Zhu (2021), "O³ERS: An explainable recommendation system with online learning,
+    online recommendation, and online explanation".
+
+    >>> from policy.conformance import Sandbox
+    >>> shop = Sandbox("o3ers", items=["boots", "sandals"])
+    >>> for _ in range(30):
+    ...     shop.show("ann", {"boots": 1, "sandals": 0})
+    ...     shop.show("bob", {"boots": 0, "sandals": 1})
+    >>> shop.ranking("ann"), shop.ranking("bob")
+    (['boots', 'sandals'], ['sandals', 'boots'])
+    """
+
+    parameters_type = O3ersParameters
+
+    def __init__(self, parameters: O3ersParameters, sizes: Sizes, state: State) -> None:
         super().__init__(parameters, sizes, state)
-        self._users = state.table("users", "user", {"taste": np.zeros(sizes.item, np.float32)})
-        self._items = state.table("items", "item", {"reward": 0.0, "shown": 10.0})
-        self._shared = state.table("shared", "shared", {"cross": np.zeros(sizes)})
+        self._variant = (Paper if parameters.variant == "paper" else Default)(parameters, sizes, state)
 
     def score(self, query: Query) -> Floats:
-        rows = self._items.lookup(query.candidates)
-        taste = self._users["taste"][self._users.find(query.user_id)]
-        taste = taste + query.user_vector @ self._shared["cross"][self._shared.read()]
-        shown = self._items["shown"][rows]
-        scores: Floats = query.candidates.vectors() @ taste + self._items["reward"][rows] / shown
-        return scores + 0.1 / np.sqrt(shown)
+        return self._variant.score(query)
 
     def learn(self, feedback: Feedback) -> None:
-        shared = self._shared.touch()
-        taste = feedback.user_vector @ self._shared["cross"][shared]
-        if feedback.user_id is not None:
-            user = self._users.touch(feedback.user_id)
-            taste += self._users["taste"][user]
-        step = (
-            (feedback.rewards - feedback.item_vectors @ taste) @ feedback.item_vectors / len(feedback.rewards)
-        )
-        self._shared["cross"][shared] += 0.02 * np.outer(feedback.user_vector, step)
-        if feedback.user_id is not None:
-            self._users["taste"][user] += 0.1 * step
-        for item_id, reward in zip(feedback.item_ids, feedback.rewards, strict=True):
-            row = self._items.touch(item_id)
-            self._items["reward"][row] += reward
-            self._items["shown"][row] += not feedback.correction
+        self._variant.learn(feedback)
+
+    def learn_tags(self, tagging: Tagging) -> None:
+        self._variant.learn_tags(tagging)
+
+    def tag_affinity(
+        self, user_id: str | None, user_vector: Vectors, items: Candidates, tag_keys: list[list[str]]
+    ) -> list[Floats] | None:
+        return self._variant.tag_affinity(user_id, user_vector, items, tag_keys)

@@ -1,0 +1,151 @@
+"""The default variant: the paper's two reward functions, with features, fitted by a Kalman filter.
+
+For a user u whose request has the vector c, and an item a with the vector x, the mean reward is
+
+    (z_u + Uᵀc)·y_a          Equation 1, with z = (m, g) and y = (n, h). U is `profile`
+    + (w + θ_u + Vᵀc)·x      what everyone, this user, and users like this one make of the features
+    + (1 + κ_u) appeal_a     the item's bias plus its weighted `signals`, by the user's conformity κ
+    + b + b_u
+
+Each block of parameters has its own Gaussian belief, and one error is shared out among the blocks by how
+uncertain each is. Algorithm 1 instead sums stale vectors, and trusts its first guesses for ever.
+"""
+
+from itertools import chain, pairwise, repeat
+from typing import Any
+
+import numpy as np
+
+from policy.arrays import Floats, Vectors
+from policy.bandits.o3ers import kernels, layout, rewards
+from policy.bandits.o3ers.fading import Fading
+from policy.bandits.o3ers.parameters import O3ersParameters
+from policy.bandits.o3ers.tag_uses import count_uses
+from policy.bandits.parts.forgetting import last_learned
+from policy.base import Feedback, Policy, Query, Sizes
+from policy.candidates import Candidates
+from policy.state import UNSEEN, State
+from schemas.log import Tagging
+
+ALPHA = 1.0
+
+_USER = ("facts", "taste", "latent", "covariance")
+_ITEM = ("facts", "latent", "covariance")
+_SHARED = ("weights", "cross", "profile")
+
+
+class Default(Policy[O3ersParameters]):
+    def __init__(self, parameters: O3ersParameters, sizes: Sizes, state: State) -> None:
+        super().__init__(parameters, sizes, state)
+        d = parameters.dimension
+        self._users = state.table(
+            "users", "user", layout.user(d), start=lambda *new: self._start("users", *new)
+        )
+        self._items = state.table(
+            "items", "item", layout.item(d), start=lambda *new: self._start("items", *new)
+        )
+        self._tags = state.table("tags", "tag", layout.tag(d))
+        self._shared = state.table("shared", "shared", layout.shared(d, sizes))
+        self._variances = state.table("variances", "shared", layout.shared_variances(d, sizes), served=False)
+        self._fading = Fading(parameters.half_life, state)
+        self._alpha = ALPHA if parameters.alpha is None else parameters.alpha
+        blank = self._items.data[UNSEEN]
+        self._item_prior = (float(blank["facts"][layout.BIAS_VARIANCE]), float(blank["covariance"][0]))
+
+    def score(self, query: Query) -> Floats:
+        shared, now, candidates = self._shared.read(), last_learned(self._shared), query.candidates
+        user = self._fading.read(self._users, self._users.find(query.user_id), now)
+        rows = self._items.lookup(candidates)
+        scores: Floats = kernels.bounds(
+            tuple(user[column] for column in _USER),
+            tuple(self._items[column] for column in _ITEM),
+            rows,
+            self._fading.kept(self._items, rows, now),
+            self._item_prior,
+            self._shared_means(shared),
+            _frozen(query.user_vector, np.float32),
+            (_frozen(candidates.all_vectors, np.float32), _frozen(candidates.rows, np.intp)),
+            self._alpha,
+        )
+        return scores * rewards.scale(self._shared["tally"][shared]).unit
+
+    def learn(self, feedback: Feedback) -> None:
+        shared, variances = self._fading.touch_shared(self._shared, self._variances)
+        rewards.count(self._shared["tally"][shared], feedback.rewards, feedback.correction)
+        self._shared["likes"][shared] += np.count_nonzero(feedback.rewards > 0)
+        unit, rate = rewards.scale(self._shared["tally"][shared])
+        if feedback.user_id is None:
+            # The visit has its own quirks, which the shared terms should not be blamed for.
+            user = self._users.data[[UNSEEN]][0]
+        else:
+            row = self._fading.touch(self._users, feedback.user_id)
+            user = self._users.data[row]
+        rows = np.array([self._fading.touch(self._items, item_id) for item_id in feedback.item_ids], np.intp)
+        kernels.learn(
+            tuple(user[column] for column in _USER),
+            tuple(self._items[column] for column in _ITEM),
+            rows,
+            self._shared_means(shared),
+            tuple(self._variances[column][variances] for column in _SHARED),
+            (
+                _frozen(feedback.user_vector, np.float32),
+                _frozen(feedback.item_vectors, np.float32),
+                feedback.rewards / unit,
+                rewards.OUTLIER / rate,
+            ),
+            rate,
+            self.parameters.regularization,
+            feedback.correction,
+        )
+
+    def learn_tags(self, tagging: Tagging) -> None:
+        if not self.parameters.tag_weight:
+            return
+        keys = count_uses(self._tags, tagging)
+        users, items, tags = self._users, self._items, self._tags
+        if not keys and not items.find(tagging.item_id):
+            return
+        item = self._fading.touch(items, tagging.item_id)
+        facts = items["facts"][item]
+        facts[layout.TAGGED] = max(0, facts[layout.TAGGED] + sum(use.uses for use in tagging.tags))
+        if not keys:
+            return
+        shared, _ = self._fading.touch_shared(self._shared, self._variances)
+        self._shared["likes"][shared] += 1
+        facts[layout.LAST_LIKED] = self._shared["likes"][shared]
+        user = self._fading.touch(users, tagging.user_id)
+        kernels.learn_tags(
+            (users["latent"][user], users["covariance"][user]),
+            (items["latent"][item], items["covariance"][item]),
+            (tags["latent"], tags["variances"]),
+            np.array([tags.find(key) for key in keys], np.intp),
+            min(max(float(tagging.reward), -2.0), 2.0),
+            self.parameters.tag_weight,
+        )
+
+    def tag_affinity(
+        self, user_id: str | None, user_vector: Vectors, items: Candidates, tag_keys: list[list[str]]
+    ) -> list[Floats] | None:
+        """Equation 10."""
+        if not len(self._tags):
+            return None
+        d, lengths = self.parameters.dimension, list(map(len, tag_keys))
+        found = map(self._tags.index.get, chain.from_iterable(tag_keys), repeat(UNSEEN))
+        s = self._tags["latent"][np.fromiter(found, np.intp, sum(lengths))]
+        m = self._users["latent"][self._users.find(user_id), :d]
+        n = self._items["latent"][self._items.lookup(items).repeat(lengths), :d]
+        fit = (s[:, :d] @ m + np.vecdot(s[:, d:], n)).astype(float)
+        return [fit[a:b] for a, b in pairwise([0, *np.cumsum(lengths).tolist()])]
+
+    def _shared_means(self, row: int) -> tuple[Any, ...]:
+        return float(self._shared["likes"][row]), *(self._shared[column][row] for column in _SHARED)
+
+    def _start(self, table: str, key: str, row: int) -> None:
+        self.state.tables[table]["latent"][row] = layout.start(table, key, self.parameters.dimension)
+
+
+def _frozen(array: Any, dtype: type) -> Any:
+    """One type for every caller's arrays, since the kernels are compiled again for each other type."""
+    view: Any = np.ascontiguousarray(array, dtype).view()
+    view.flags.writeable = False
+    return view

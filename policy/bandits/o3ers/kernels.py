@@ -1,0 +1,276 @@
+"""The default variant's arithmetic, compiled. See `default` for the model and its letters.
+
+A user, and the items, come as tuples of their tables' columns, in the order of `layout`.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from policy.bandits.o3ers.layout import (
+    BIAS,
+    BIAS_VARIANCE,
+    CONFORMITY,
+    CONFORMITY_VARIANCE,
+    LAST_LIKED,
+    REWARDED,
+    SHOWN,
+    SIGNALS,
+    TAGGED,
+    TASTE_VARIANCE,
+    TASTES,
+)
+
+# Sums may be reordered so that they use vector instructions. They are the same from run to run.
+_compiled = njit(cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+
+_NOISE = 0.8
+_DENSE_NOISE = 0.3  # what is left of it when every impression has a reward
+_PRODUCT = 0.2  # the share of var(z) var(y) that counts as noise, since z·y is treated as linear in each
+# A user's own terms run high while their clicks are in and their zeros are not. The terms that all users
+# share see this much of them as unexplained, which keeps that error from spreading.
+_UNSHARED = 0.45
+_USER_WIDTH = 3.0  # the weight of a user's uncertainty in the bound, reached gradually:
+_REGULAR = 10.0  # half of it after this many impressions, so that little is spent on passers-by
+_JITTER = 1e-6  # keeps single-precision covariances positive
+_TAG_NOISE = 10.0
+
+
+@_compiled
+def signals(facts: Any, row: int, likes: float, out: Any) -> None:
+    """The item's counts as features. Their weights are learned, so they fit how this catalogue behaves."""
+    out[0] = 0.5
+    out[1] = 0.14 * math.log(1 + facts[row, SHOWN])
+    out[2] = 0.2 * math.log(1 + facts[row, REWARDED]) if facts[row, REWARDED] else 0.0
+    out[3] = 0.2 * math.log(1 + facts[row, TAGGED]) if facts[row, TAGGED] else 0.0
+    age = max(likes - facts[row, LAST_LIKED], 0.0) if facts[row, LAST_LIKED] else math.inf
+    out[4] = 0.25 / (1 + age / 400)
+    out[5] = 0.1 / (1 + age / 10_000)
+
+
+@_compiled
+def _multiply(covariance: Any, vector: Any, out: Any) -> float:
+    """Sets `out` to P v, and returns vᵀ P v."""
+    place, total = 0, 0.0
+    for i in range(len(out)):
+        along = 0.0
+        for j in range(i):
+            along += covariance[place + j] * vector[j]
+            out[j] += covariance[place + j] * vector[i]
+        out[i] = along + covariance[place + i] * vector[i]
+        total += vector[i] * (along + out[i])
+        place += i + 1
+    return max(total, 0.0)
+
+
+@_compiled
+def _update(latent: Any, covariance: Any, gain: Any, step: float, shrink: float) -> None:
+    place = 0
+    for i in range(len(gain)):
+        latent[i] += gain[i] * step
+        for j in range(i + 1):
+            covariance[place + j] -= gain[i] * gain[j] * shrink
+        covariance[place + i] += _JITTER
+        place += i + 1
+
+
+@_compiled
+def bounds(
+    user: Any, items: Any, rows: Any, kept: Any, prior: Any, shared: Any, c: Any, vectors: Any, alpha: float
+) -> Any:
+    """The upper confidence bound of each candidate. `kept` is what forgetting leaves of its row."""
+    own, taste, user_latent, user_covariance = user
+    facts, latents, covariances = items
+    likes, weights, cross, profile = shared
+    all_vectors, places = vectors
+    size, width = len(user_latent), cross.shape[1]
+    z, liking = np.empty(size, np.float32), np.empty(width, np.float32)
+    for k in range(size):
+        z[k] = user_latent[k]
+    for j in range(width):
+        liking[j] = weights[j % TASTES] + taste[j % TASTES]
+    for i in range(len(c)):
+        for k in range(size):
+            z[k] += c[i] * profile[i, k]
+        for j in range(width):
+            liking[j] += c[i] * cross[i, j]
+    # zᵀ P z is the dot product of `pairs` with P's triangle.
+    pairs, full = np.empty(len(user_covariance), np.float32), np.empty((size, size), np.float32)
+    place, unseen = 0, prior[0]
+    for i in range(size):
+        for j in range(i + 1):
+            pairs[place] = z[i] * z[j] * (1 if i == j else 2)
+            full[i, j] = full[j, i] = user_covariance[place]
+            place += 1
+        unseen += prior[1] * z[i] * z[i]
+    regular = _USER_WIDTH * own[SHOWN] / (own[SHOWN] + _REGULAR)
+    count = len(rows)
+    scores, of_item, counts = np.empty(count), np.empty(count), np.empty(SIGNALS)
+    ys = np.empty((size, count), np.float32)
+    for n in range(count):
+        row, left = rows[n], kept[n]
+        match = content = spread = np.float32(0)
+        for k in range(size):
+            ys[k, n] = left * latents[row, k]
+            match += z[k] * ys[k, n]
+        for j in range(width):
+            content += liking[j] * all_vectors[places[n], j]
+        for place in range(len(pairs)):
+            spread += pairs[place] * covariances[row, place]
+        signals(facts, row, likes, counts)
+        appeal = left * facts[row, BIAS]
+        for j in range(1, SIGNALS):
+            appeal += weights[TASTES + j] * counts[j]
+        base = weights[TASTES] * counts[0] + own[BIAS]
+        scores[n] = match + content + (1 + own[CONFORMITY]) * appeal + base
+        of_item[n] = left**2 * (spread + facts[row, BIAS_VARIANCE]) + (1 - left**2) * unseen
+    of_user = np.zeros(count, np.float32)
+    for i in range(size):
+        for j in range(i + 1):
+            entry = np.float32(full[i, j] * (1 if i == j else 2))
+            for n in range(count):
+                of_user[n] += entry * ys[i, n] * ys[j, n]
+    for n in range(count):
+        scores[n] += alpha * math.sqrt(max(of_item[n] + regular * of_user[n], 0.0))
+    return scores
+
+
+@_compiled
+def learn(
+    user: Any,
+    items: Any,
+    rows: Any,
+    shared: Any,
+    variances: Any,
+    seen: Any,
+    rate: float,
+    regularization: float,
+    correction: bool,
+) -> None:
+    """One extended Kalman step for each impression. A correction moves the means by its difference alone."""
+    own, taste, user_latent, user_covariance = user
+    facts, latents, covariances = items
+    likes, weights, cross, profile = shared
+    weight_covariance, cross_variance, profile_variance = variances
+    c, vectors, rewards, limit = seen
+    size, width, terms = len(user_latent), cross.shape[1], len(weights)
+    z, y, user_gain, item_gain = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
+    f, gain, counts = np.empty(terms), np.empty(terms), np.empty(SIGNALS)
+    for n in range(len(rows)):
+        row, x = rows[n], vectors[n]
+        # The prediction, and `total`: the variance that each block of parameters adds to its error.
+        for j in range(TASTES):
+            f[j] = 0.0
+        for j in range(width):
+            f[j % TASTES] += x[j]
+        signals(facts, row, likes, counts)
+        appeal = facts[row, BIAS]
+        for j in range(SIGNALS):
+            f[TASTES + j] = counts[j]
+            appeal += weights[TASTES + j] * counts[j] if j else 0.0
+        personal, length = own[BIAS] + own[CONFORMITY] * appeal, 0.0
+        for j in range(TASTES):
+            personal += taste[j] * f[j]
+            length += f[j] * f[j]
+        mean = personal + facts[row, BIAS]
+        total = own[BIAS_VARIANCE] + facts[row, BIAS_VARIANCE]
+        total += own[TASTE_VARIANCE] * length + own[CONFORMITY_VARIANCE] * appeal**2
+        for i in range(terms):
+            along = 0.0
+            for j in range(terms):
+                along += weight_covariance[i, j] * f[j]
+            gain[i] = along
+            mean += weights[i] * f[i]
+            total += along * f[i]
+        for k in range(size):
+            z[k], y[k] = user_latent[k], latents[row, k]
+        for i in range(len(c)):
+            if c[i]:
+                along_cross = spread = np.float32(0)
+                for j in range(width):
+                    along_cross += cross[i, j] * x[j]
+                    spread += cross_variance[i, j] * x[j] * x[j]
+                mean += c[i] * along_cross
+                total += c[i] ** 2 * spread
+                for k in range(size):
+                    z[k] += c[i] * profile[i, k]
+                    total += profile_variance[i, k] * (c[i] * y[k]) ** 2
+        total += _multiply(user_covariance, y, user_gain) + _multiply(covariances[row], z, item_gain)
+        for k in range(size):
+            mean += z[k] * y[k]
+            total += _PRODUCT * abs(user_covariance[k * (k + 3) // 2] * covariances[row, k * (k + 3) // 2])
+        # Rare rewards are noisy beside their mean, and noisier where they are likelier.
+        noise = _NOISE * (1 / rate - 1 + _DENSE_NOISE) * min(max(mean, 0.3), 3.0) ** (1 - rate)
+        total += regularization * noise
+
+        reward = min(max(rewards[n], -limit), limit)
+        if correction:
+            step = shared_step = reward / total
+            shrink = 0.0
+        else:
+            step = min(max(reward - mean, -2 * limit), 2 * limit) / total
+            shared_step = step + _UNSHARED * personal / total
+            shrink = 1 / total
+            own[SHOWN] += 1
+            facts[row, SHOWN] += 1
+        if reward > 0:
+            facts[row, REWARDED] += 1
+            facts[row, LAST_LIKED] = likes
+
+        _update(user_latent, user_covariance, user_gain, step, shrink)
+        _update(latents[row], covariances[row], item_gain, step, shrink)
+        own[BIAS] += own[BIAS_VARIANCE] * step
+        own[BIAS_VARIANCE] -= own[BIAS_VARIANCE] ** 2 * shrink
+        own[CONFORMITY] += own[CONFORMITY_VARIANCE] * appeal * step
+        own[CONFORMITY_VARIANCE] -= (own[CONFORMITY_VARIANCE] * appeal) ** 2 * shrink
+        for j in range(TASTES):
+            taste[j] += own[TASTE_VARIANCE] * f[j] * step
+        own[TASTE_VARIANCE] -= own[TASTE_VARIANCE] ** 2 * length / TASTES * shrink
+        facts[row, BIAS] += facts[row, BIAS_VARIANCE] * shared_step
+        facts[row, BIAS_VARIANCE] -= facts[row, BIAS_VARIANCE] ** 2 * shrink
+        root = math.sqrt(shrink)
+        for i in range(terms):
+            weights[i] += gain[i] * shared_step
+            gain[i] *= root  # so that the covariance stays exactly symmetric
+        for i in range(terms):
+            along = gain[i]
+            for j in range(terms):
+                weight_covariance[i, j] -= along * gain[j]
+        for i in range(len(c)):
+            if c[i]:
+                moved, shrunk = np.float32(c[i] * shared_step), np.float32(c[i] ** 2 * shrink)
+                for j in range(width):
+                    pull = cross_variance[i, j] * x[j]
+                    cross[i, j] += pull * moved
+                    cross_variance[i, j] -= pull * pull * shrunk
+                for k in range(size):
+                    push = profile_variance[i, k] * c[i] * y[k]
+                    profile[i, k] += push * step
+                    profile_variance[i, k] -= push * push * shrink
+
+
+@_compiled
+def learn_tags(user: Any, item: Any, tags: Any, rows: Any, reward: float, weight: float) -> None:
+    """The same step for Equation 2, which moves s of each tag, m of the user and n of the item."""
+    (z, user_covariance), (y, item_covariance), (latents, variances) = user, item, tags
+    size, d = len(z), len(z) // 2
+    s_user, s_item, pair = np.zeros(size), np.zeros(size), np.empty(size)
+    user_gain, item_gain = np.empty(size), np.empty(size)
+    for row in rows:
+        for k in range(d):
+            s_user[k], s_item[k], pair[k], pair[d + k] = latents[row, k], latents[row, d + k], z[k], y[k]
+        total = _multiply(user_covariance, s_user, user_gain) + _multiply(item_covariance, s_item, item_gain)
+        error, own = reward, 0.0
+        for k in range(size):
+            error -= pair[k] * latents[row, k]
+            own += variances[row, k] * pair[k] ** 2
+        # A tag learns at full speed. How far it may move users and items is what `weight` sets.
+        for k in range(size):
+            gain = variances[row, k] * pair[k] / (1 + own)
+            latents[row, k] += gain * error
+            variances[row, k] *= 1 - gain * pair[k]
+        total += own + _TAG_NOISE / weight
+        _update(z, user_covariance, user_gain, error / total, 1 / total)
+        _update(y, item_covariance, item_gain, error / total, 1 / total)
