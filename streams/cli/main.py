@@ -50,8 +50,11 @@ def main() -> None:
         callback=_root, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
     )
     arguments = sys.argv[1:] or ["--help"]
-    for name in [arguments[0]] if arguments[0] in COMMANDS else COMMANDS:
-        root.add_typer(import_module(f"streams.cli.{name.replace('-', '_')}").app)
+    try:
+        for name in [arguments[0]] if arguments[0] in COMMANDS else COMMANDS:
+            root.add_typer(import_module(f"streams.cli.{name.replace('-', '_')}").app)
+    except KeyboardInterrupt:
+        sys.exit(130)
     # The matrices are small, and a checksum must not depend on the number of cores.
     threadpool_limits(1, user_api="blas")
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for SciPy's own copy, which is loaded with a policy
