@@ -1,0 +1,128 @@
+"""Request to decision beside a bare echo's, and click to a decision that reflects it.
+
+    python -m benchmarks.latency [--rate N]
+
+The load is open: requests leave at Poisson times whether or not answers come, and latency counts from the time
+at which each was due. Decide has a process of its own, and another has the other roles.
+"""
+
+import argparse
+import bisect
+import itertools
+import re
+import subprocess
+import sys
+import time
+from contextlib import closing
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmarks.image_servers import PATIENCE, own_servers, send
+from benchmarks.rig import Platform, caught_up, tables, worker
+from infra.kafka.scan import scan
+from schemas.log import Observation
+from streams.live.servers import Servers
+from streams.stages.learn import LogCursor
+
+_SEQUENCE = re.compile(rb'"model_version":"\d+\.(\d+)"')
+_WARM_UP = 5.0
+
+
+class Timings(NamedTuple):
+    latencies: list[tuple[float, float]]  # when each request was due, and how long it took
+    versions: list[tuple[float, int]]  # when each decision came, and how far into the log its model was
+    clicks: dict[tuple[str, str], float]  # when each was sent
+
+
+def open_loop(platform: Platform, rate: float, seconds: float, *, respond: bool = True) -> Timings:
+    times = (time.monotonic() + np.cumsum(platform.rng.exponential(1 / rate, int(rate * seconds)))).tolist()
+    due: dict[bytes, float] = {}
+    timings, sent = Timings([], [], {}), 0
+    while sent < len(times) or due:
+        while sent < len(times) and times[sent] <= time.monotonic():
+            due[platform.request().encode()] = times[sent]
+            sent += 1
+        message = platform.poll(0.001)
+        now = time.monotonic()
+        if now > times[-1] + PATIENCE:
+            raise TimeoutError("no decisions come")
+        if message and (asked := due.pop(message.key(), None)):
+            timings.latencies.append((asked, now - asked))
+            if respond:
+                timings.versions.append((now, int(_SEQUENCE.search(message.value())[1])))
+                timings.clicks.update(dict.fromkeys(platform.respond(message), now))
+    platform.publisher.flush(PATIENCE)
+    return timings
+
+
+def echo_latencies(rate: float, seconds: float) -> list[float]:
+    with own_servers({}) as (servers, _), closing(Platform(servers, linger_ms=0)) as platform:
+        topics = servers.topics("requests", "decisions")
+        with subprocess.Popen(
+            [sys.executable, "-m", "benchmarks.echo", servers.config.kafka.bootstrap, *topics]
+        ) as echo:
+            try:
+                open_loop(platform, rate, _WARM_UP, respond=False)
+                return [took for _, took in open_loop(platform, rate, seconds, respond=False).latencies]
+            finally:
+                echo.terminate()
+
+
+def loop_latencies(kind: str, rate: float, seconds: float) -> tuple[list[float], list[float]]:
+    with (
+        own_servers(tables(kind)) as (servers, config),
+        closing(Platform(servers, linger_ms=0)) as platform,
+        worker(config, "featurize,join,learn"),
+        worker(config, "decide"),
+    ):
+        platform.send_catalogue()
+        send(platform.publisher, platform.user_events())
+        caught_up(servers)
+        platform.flood(3000)
+        caught_up(servers)
+        open_loop(platform, rate, _WARM_UP)
+        timings = open_loop(platform, rate, seconds)
+        # Requests go on for a while, so that the last clicks have decisions after them too.
+        versions = timings.versions + open_loop(platform, rate, _WARM_UP).versions
+        caught_up(servers)
+        return [took for _, took in timings.latencies], reflection_times(servers, timings.clicks, versions)
+
+
+def reflection_times(
+    servers: Servers, clicks: dict[tuple[str, str], float], versions: list[tuple[float, int]]
+) -> list[float]:
+    """From each click to the first decision whose model had read the log record that holds it."""
+    reached = list(itertools.accumulate((sequence for _, sequence in versions), max))
+    end, cursor, times = servers.cluster.end_offsets([servers.log])[servers.log], LogCursor(), []
+    for raw in scan(servers.config.kafka, {servers.log: (0, end)}):
+        for entry in record.entries if (record := cursor.take(raw.value)) else ():
+            is_click = isinstance(entry, Observation) and entry.kind != "timeout"
+            if is_click and (sent := clicks.get((entry.request_id, entry.item_ids[0]))):
+                place = bisect.bisect_left(reached, record.sequence)
+                times.append(versions[place][0] - sent if place < len(versions) else np.inf)
+    assert len(times) == len(clicks)
+    return times
+
+
+def _percentiles(seconds: list[float]) -> str:
+    return " | ".join(f"{value * 1000:,.1f}" for value in np.percentile(seconds, [50, 99], method="higher"))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--rate", type=float, default=300, help="requests a second")
+    parser.add_argument("--seconds", type=float, default=20)
+    parser.add_argument("--kinds", nargs="+", default=["linucb", "o3ers"])
+    arguments = parser.parse_args()
+    rate, seconds = arguments.rate, arguments.seconds
+    print(f"| At {rate:g} requests a second | p50, ms | p99, ms |\n| --- | --- | --- |")
+    print(f"| Bare aiokafka echo | {_percentiles(echo_latencies(rate, seconds))} |", flush=True)
+    for kind in arguments.kinds:
+        latencies, reflections = loop_latencies(kind, rate, seconds)
+        print(f"| {kind}: request to decision | {_percentiles(latencies)} |")
+        print(f"| {kind}: click to a decision that reflects it | {_percentiles(reflections)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
