@@ -39,10 +39,10 @@ class NeuralUcbParameters(Forgetful):
 
 
 class NeuralUcb(Policy[NeuralUcbParameters]):
-    """Scores an item by f(x) + α √(gᵀZ⁻¹g / m), where g is the gradient of the network f at x = [user; item].
+    """Scores an item by f(x) + α √(gᵀZ⁻¹g), where g is the gradient of the network f at x = [user; item].
 
     It can learn any way in which users and items go together, and needs more impressions than the linear
-    kinds to do so. Z is kept as its diagonal, and m is the width of a hidden layer.
+    kinds to do so. Z is kept as its diagonal. The paper's f has a factor √m that it divides out of g again.
 
     Zhou, Li and Gu (2020), "Neural contextual bandits with UCB-based exploration".
 
@@ -89,7 +89,7 @@ class NeuralUcb(Policy[NeuralUcbParameters]):
             variance += np.einsum("nk,nk->n", inputs @ inverse[1:] + inverse[0], slopes)
         scale = self._served["scale"][self._served.read()]
         mean: Floats = scale * output.astype(np.float64)
-        width: Floats = np.sqrt(variance / parameters.hidden)
+        width: Floats = np.sqrt(variance)
         if len(blank := np.flatnonzero(~items.any(axis=1))):
             self._featureless.adjust(query.candidates, blank, mean, width)
         scores: Floats = mean + parameters.alpha * scale * width
@@ -103,8 +103,8 @@ class NeuralUcb(Policy[NeuralUcbParameters]):
             row = self._forgetting.touch(self._z)
             layers = self._network.layers(self._z["squares"][row])
             for (inputs, slopes), squares in zip(self._evaluate(x)[1], layers, strict=True):
-                squares[0] += slopes.sum(axis=0) / self.parameters.hidden
-                squares[1:] += inputs.T @ slopes / self.parameters.hidden
+                squares[0] += slopes.sum(axis=0)
+                squares[1:] += inputs.T @ slopes
         progress, row = self._progress, self._progress.touch()
         progress["seen"][row] += len(x)
         seen, trained = int(progress["seen"][row]), int(progress["trained"][row])

@@ -11,14 +11,17 @@ class Network:
     """Each layer is an (inputs + 1, outputs) matrix, whose first row is the bias."""
 
     def __init__(self, inputs: int, hidden: int) -> None:
-        self.hidden = hidden
         self._shapes = [(1 + inputs, hidden), (1 + hidden, hidden), (1 + hidden, 1)]
-        # Inputs have length 1, not 1 each. Small first biases keep every unit alive for all-zero features.
-        spreads = [1.0, (2 / hidden) ** 0.5, 0.1 / hidden**0.5]
+        # Training pulls towards the start, so large first weights would keep the noise of every feature
+        # that does not matter. Positive biases have all units alive at first. The other spreads give the
+        # gradient a length of about 1, as a linear model's features have.
+        spreads = [0.1, (2 / hidden) ** 0.5, hidden**-0.5]
         rng = np.random.default_rng(0)
         layers = [rng.normal(0, spread, shape) for spread, shape in zip(spreads, self._shapes, strict=True)]
-        layers[0][0], layers[1][0], layers[2][0] = 0.1, 0.1, 0.0
+        layers[0][0] = layers[1][0] = 0.1
         self.start = np.concatenate([layer.ravel() for layer in layers]).astype(np.float32)
+        # The output starts at about zero.
+        self.layers(self.start)[2][0] -= self.forward(self.start, np.zeros((1, inputs), np.float32))[0]
 
     def layers(self, flat: Any) -> list[Any]:
         """Views of a numpy or torch vector."""

@@ -46,7 +46,7 @@ def test_the_bonus_shrinks_for_what_was_shown(torch):
 
 @pytest.mark.parametrize("buffer", [1000, 1])
 def test_late_clicks_are_learned_in_the_buffer_or_past_it(torch, buffer):
-    shop = Sandbox("neural_ucb", SHOES, alpha=0, buffer=buffer, train_every=3)
+    shop = Sandbox("neural_ucb", SHOES, alpha=0, buffer=buffer, train_every=3, regularization=0.01)
     for _ in range(40):
         shop.show("ann", {"sandals": 0, "boots": 0})
         shop.correct("ann", {"sandals": 1})
