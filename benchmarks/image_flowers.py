@@ -12,7 +12,9 @@ import json
 import random
 import subprocess
 import sys
+import threading
 import time
+from _thread import interrupt_main
 from itertools import count, islice
 from pathlib import Path
 from typing import Any
@@ -120,6 +122,8 @@ def main() -> None:
     }
     with own_servers(TABLES | tables) as (servers, path):
         worker = subprocess.Popen([sys.executable, "-m", "streams.cli.main", "worker", "--config", path])
+        # A worker that stops has said why, and nobody would answer.
+        threading.Thread(target=lambda: worker.wait() and interrupt_main(), daemon=True).start()
         try:
             audience = Audience(servers)
             print(

@@ -10,7 +10,7 @@ from policy.arrays import Vectors
 from policy.base import Sizes
 from policy.features.base import FeatureSet, Metadata
 from policy.features.fields import Fields, item_metadata, user_metadata
-from policy.features.geometry import directions, project, unit
+from policy.features.geometry import directions, project, scaled, unit
 from policy.features.layers import ClickModel, Layer
 from policy.features.network import NetworkSpec
 from schemas.log import Item
@@ -50,7 +50,7 @@ class FittedFeatures(FeatureSet):
         embedding = self.embedding(item)
         width = len(self.image_encoder.weight)
         if embedding is not None and len(embedding) == len(self.image_centre):
-            return structured, unit(_direction(embedding) - self.image_centre)
+            return structured, unit(unit(scaled(embedding)) - self.image_centre)
         if embedding is not None and width and not len(self.image_centre):
             return structured, project(embedding, width, "embedding\0")
         return structured, np.zeros(width, np.float32)
@@ -93,12 +93,7 @@ def _principal_axes(embeddings: Sequence[Vectors], size: int) -> tuple[Vectors, 
     length, count = Counter(map(len, embeddings)).most_common(1)[0] if embeddings else (0, 0)
     if length <= size or count < 2 * size:
         return np.zeros(0, np.float32), _projection(size, size)
-    rows = np.array([_direction(embedding) for embedding in embeddings if len(embedding) == length])
+    rows = np.array([unit(scaled(embedding)) for embedding in embeddings if len(embedding) == length])
     centre = rows.mean(axis=0)
     axes = np.linalg.svd(rows - centre, full_matrices=False).Vh[:size]
     return centre, Layer(np.ascontiguousarray(axes.T))
-
-
-def _direction(embedding: Vectors) -> Vectors:
-    """Scaled first, since the squares of large numbers overflow float32."""
-    return unit(embedding / (np.abs(embedding).max() or 1))

@@ -22,6 +22,11 @@ def unit(vector: Vectors) -> Vectors:
     return vector * (1 / math.sqrt(squares)) if squares > 1e-24 else np.zeros_like(vector)
 
 
+def scaled(embedding: Vectors) -> Vectors:
+    """Within ±1, since the squares of large numbers overflow float32."""
+    return np.divide(embedding, np.abs(embedding).max() or 1, dtype=np.float32)
+
+
 def directions(seed: str, count: int, size: int) -> Vectors:
     """(count, size): unit rows of random signs.
 
@@ -38,11 +43,11 @@ _projection = lru_cache(maxsize=16)(directions)
 
 def project(embedding: Vectors, size: int, seed: str) -> Vectors:
     """A unit vector of `size` that keeps the angles between embeddings: exactly, where they fit in it."""
-    if not embedding.any():
-        return np.zeros(size, np.float32)
-    embedding = embedding / np.abs(embedding).max()
+    embedding = scaled(embedding)
     if len(embedding) <= size:
-        return unit(np.pad(embedding, (0, size - len(embedding))))
+        padded = np.zeros(size, np.float32)
+        padded[: len(embedding)] = embedding
+        return unit(padded)
     # Pooled activations are all positive, so that any two pictures point much the same way until centred.
     return unit((embedding - embedding.mean()) @ _projection(seed, len(embedding), size))
 

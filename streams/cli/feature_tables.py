@@ -11,6 +11,7 @@ from policy.features.fields import BinnedField, CategoryField, DeclaredField, Nu
 from policy.features.fitted import FittedFeatures
 from policy.features.inference import Finding
 from policy.features.stored import digest
+from schemas.errors import printable
 from streams.cli.options import out
 
 if TYPE_CHECKING:
@@ -83,12 +84,12 @@ def print_report(report: "Report") -> None:
 def print_table(header: list[str], rows: Iterable[Iterable[object]]) -> None:
     table = Table(*(Column(name, overflow="fold") for name in header), box=box.SIMPLE_HEAD)
     for row in rows:
-        table.add_row(*(_printable(str(cell)) for cell in row))
+        table.add_row(*(printable(str(cell)) for cell in row))
     out.print(table)
 
 
 def print_line(text: str) -> None:
-    out.print(_printable(text), soft_wrap=True)
+    out.print(printable(text), soft_wrap=True)
 
 
 def _sides(features: FeatureSet) -> dict[str, tuple[DeclaredField, ...]]:
@@ -108,7 +109,3 @@ def _values(field: DeclaredField) -> str:
     if isinstance(field, BinnedField):
         return "edges " + ", ".join(f"{edge:g}" for edge in field.edges)
     return "month, week, day"
-
-
-def _printable(text: str) -> str:
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

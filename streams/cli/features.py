@@ -22,6 +22,7 @@ from schemas.config import Config
 from schemas.errors import UserError
 from schemas.times import format_time
 from streams.cli.feature_tables import details, print_line, print_report, print_set, print_table, summary
+from streams.cli.file_options import with_layout
 from streams.cli.options import ConfigOption, JsonOption, err, print_json
 from streams.features import backfill as filling
 from streams.features import making
@@ -32,7 +33,8 @@ from streams.features.past_topics import history_of_inputs, history_of_log
 from streams.features.references import described_set, name_of
 from streams.features.stored_binding import keep_set, resolve
 from streams.features.target import Target
-from streams.files.lines import read_records
+from streams.files.layout import Layout
+from streams.files.read import read_records
 from streams.live.servers import Servers, connect
 from streams.logs import start_logging
 from streams.settings import load_config
@@ -49,6 +51,7 @@ _track = partial(track, console=err, transient=True, disable=not err.is_terminal
 
 
 @group.command()
+@with_layout
 def fit(
     name: NewSet,
     files: Annotated[
@@ -57,12 +60,14 @@ def fit(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the fields, and store nothing.")] = False,
     config_file: ConfigOption = None,
     as_json: JsonOption = False,
+    *,
+    layout: Layout,
 ) -> None:
     """Infer the fields' kinds and vocabularies, show them, and freeze them as a new set."""
     config = _configured(config_file)
     target = Target(name, config, dry_run=dry_run)
     if files:
-        history = history_of_events(config, ((record, None) for record in read_records(files)))
+        history = history_of_events(config, ((record, None) for record in read_records(files, layout)))
     else:
         with connect(config, set_up=False) as servers:
             history = history_of_inputs(servers)
@@ -75,6 +80,7 @@ def fit(
 
 
 @group.command()
+@with_layout
 def train(
     name: NewSet,
     files: Annotated[
@@ -91,6 +97,8 @@ def train(
     seed: Annotated[int, typer.Option(min=0, max=2**32, help="Of the split and the first weights.")] = 0,
     config_file: ConfigOption = None,
     as_json: JsonOption = False,
+    *,
+    layout: Layout,
 ) -> None:
     """Fit the fields, and train encoders and a click model on logged outcomes, as a new set."""
     config = _configured(config_file)
@@ -100,7 +108,9 @@ def train(
     except ModuleNotFoundError as error:
         raise UserError(f"training needs {error.name}; run: pip install 'slateloop[torch]'") from None
     if files:
-        history = history_of_events(config, ((record, None) for record in read_records(files)), impressions)
+        history = history_of_events(
+            config, ((record, None) for record in read_records(files, layout)), impressions
+        )
     else:
         with connect(config) as servers:
             history = history_of_log(servers, impressions)

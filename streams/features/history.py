@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from policy.features.base import Metadata
 from policy.features.fields import item_metadata, user_metadata
 from policy.features.training.examples import Impression
+from schemas.errors import printable
 from schemas.log import Entry, Item, Observation, User
 from schemas.records import Record
 
@@ -51,7 +52,9 @@ class History:
         self.skipped += 1
         if self.skipped <= _WARNINGS:
             where = "line" if record.partition is None else f"partition {record.partition}, offset"
-            logger.warning("%s, %s %d is left out: %s", record.origin, where, record.offset, reason)
+            logger.warning(
+                "%s, %s %d is left out: %s", record.origin, where, record.offset, printable(reason)
+            )
 
     def _observe(self, seen: Observation) -> None:
         key = seen.request_id, seen.decided_at

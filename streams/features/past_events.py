@@ -14,7 +14,7 @@ from schemas.log import Observation
 from schemas.records import Record
 from streams.features.history import History
 from streams.loop import Loop
-from streams.stages.intake import BadRecord, Intake, decode, present
+from streams.stages.intake import BadRecord, Ignored, Intake, decode, present
 
 # At one time, a thing comes before what refers to it.
 _ORDER = (ItemEvent, UserEvent, Request, Decision, Click, Outcome)
@@ -68,13 +68,15 @@ def _read(config: Config, records: Iterable[tuple[Record, str | None]], history:
     latest: dict[str, float] = {}
     for record, topic_type in records:
         try:
-            fields = {} if topic_type else decode(record.value)
+            fields = {} if topic_type or record.fault else decode(record.value)
             if fields.get("type") == "dead_letter":
                 continue
             outcome = fields.get("type") == "outcome"
             event = (
                 Outcome.model_validate(fields) if outcome else intake.read(record, topic_type, time.time())
             )
+        except Ignored:
+            continue
         except BadRecord as error:
             history.skip(record, str(error))
         except ValidationError as error:
@@ -83,6 +85,8 @@ def _read(config: Config, records: Iterable[tuple[Record, str | None]], history:
             if event.time is None:
                 event.time = latest.get(record.origin, 0.0)
             latest[record.origin] = event.time
+            if isinstance(event, Decision) and event.trace and (shown := intake.shown(event)):
+                event.context, event.trace = {**shown.context}, None
             if not isinstance(event, TagEvent):
                 yield event, record
 
