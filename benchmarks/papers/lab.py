@@ -1,0 +1,75 @@
+"""Runs experiments over the reported seeds, and keeps the finished ones."""
+
+import hashlib
+import json
+from collections.abc import Hashable, Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from benchmarks.papers.printed import PrintedTrial
+from benchmarks.papers.scaled import scaled
+from policy.bandits.registry import parameters_of
+from streams.settings import check_config
+from streams.simulation.measures import CLOUD, Run
+from streams.simulation.scenario import Scenario
+from streams.simulation.trials import Trial, run_trials
+
+SEEDS = (101, 102, 103)
+COUNTS = {"kind": "counts"}  # stands for greedy popularity with smoothed-count clouds
+
+K = TypeVar("K", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class Experiment:
+    scenario: Scenario
+    policy: dict[str, Any]
+    clouds: bool = False  # they cost time, and change no slate
+
+    def trial(self, seed: int, scale: float) -> Trial:
+        baseline = self.policy == COUNTS
+        policy = {"kind": "uniform"} if baseline else self.policy
+        config = check_config({"slate": {"explanation_tags": CLOUD * self.clouds}, "policies": {"p": policy}})
+        kind = PrintedTrial if self.clouds and policy.get("variant") == "paper" else Trial
+        return kind(scaled(self.scenario, scale), config, seed, baseline)
+
+
+@dataclass
+class Lab:
+    cache: Path
+    scale: float = 1.0
+    rerun: tuple[str, ...] = ()  # kinds, or "all"
+    jobs: int | None = None
+    cpu_seconds: dict[Path, float] = field(default_factory=dict)  # of each run that was asked for
+
+    def run(self, experiments: Mapping[K, Experiment]) -> dict[K, list[Run]]:
+        self.cache.mkdir(parents=True, exist_ok=True)
+        files: dict[K, list[Path]] = {}
+        due: dict[Path, Trial] = {}
+        for label, experiment in experiments.items():
+            stale = not {"all", experiment.policy["kind"]}.isdisjoint(self.rerun)
+            for seed in SEEDS:
+                trial = experiment.trial(seed, self.scale)
+                file = self._file(trial)
+                files.setdefault(label, []).append(file)
+                if not file.exists() or (stale and file not in self.cpu_seconds):
+                    due[file] = trial
+        for file, run in zip(due, run_trials(list(due.values()), self.jobs), strict=True):
+            partial = file.with_suffix(".partial")
+            partial.write_text(json.dumps(asdict(run)))
+            partial.replace(file)
+        return {label: [self._read(file) for file in seeds] for label, seeds in files.items()}
+
+    def _file(self, trial: Trial) -> Path:
+        """Named after all that goes into the run but the code, so a changed default is run again."""
+        config = trial.config
+        parameters = parameters_of("p", config.policies["p"])
+        what = (trial.scenario, trial.seed, trial.baseline, config.slate.explanation_tags, parameters)
+        digest = hashlib.sha256(repr(what).encode()).hexdigest()[:16]
+        return self.cache / f"{config.policies['p'].kind}-{digest}.json"
+
+    def _read(self, file: Path) -> Run:
+        run = Run(**json.loads(file.read_text()))
+        self.cpu_seconds[file] = run.cpu_seconds
+        return run

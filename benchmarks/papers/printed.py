@@ -1,0 +1,43 @@
+"""Clouds as the O³ERS paper makes them. Slateloop's own start from counts, under every variant."""
+
+import numpy as np
+
+from policy.candidates import Candidates
+from policy.worlds.base import Visit, World
+from schemas.config import Config
+from schemas.config.loop import SlateConfig
+from schemas.events import Click, ItemEvent, TagEvent, UserEvent
+from schemas.tags import tag_key
+from streams.simulation.measures import CLOUD
+from streams.simulation.run import configured_for
+from streams.simulation.stages import Stages
+from streams.simulation.trials import Trial
+
+
+class PrintedClouds(Stages):
+    """The best tags by Equation 10 alone, out of all that have been used so far."""
+
+    def __init__(self, config: Config, hand_over: float | None) -> None:
+        super().__init__(config, None, hand_over)
+        [self._model] = self.loop.models.values()
+        self._keys: dict[str, None] = {}
+
+    def handle(self, event: ItemEvent | UserEvent | Click | TagEvent) -> None:
+        super().handle(event)
+        if isinstance(event, TagEvent):
+            self._keys |= dict.fromkeys(map(tag_key, event.tags))
+
+    def cloud(self, visit: Visit, item_id: str) -> list[str]:
+        if not (keys := list(self._keys)):
+            return []
+        # The paper's model reads no features.
+        user_size, item_size = self._model.spec.sizes
+        item = Candidates.of([item_id], np.zeros((1, item_size), np.float32))
+        [fit] = self._model.policy.tag_affinity(visit.user_id, np.zeros(user_size, np.float32), item, [keys])
+        return [keys[place] for place in np.argsort(-fit)[:CLOUD]]
+
+
+class PrintedTrial(Trial):
+    def recommender(self, world: World) -> PrintedClouds:
+        quiet = self.config.model_copy(update={"slate": SlateConfig(explanation_tags=0)})
+        return PrintedClouds(configured_for(world, quiet), world.hand_over)
