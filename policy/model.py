@@ -31,9 +31,24 @@ class ModelSpec(BaseModel):
     only_policy: str | None = None  # learn from this policy's traffic alone
     evict_after: float | None = None
     max_item_age: float | None = None  # past it, even an item's pinned rows are evicted
-    skips: tuple[
-        tuple[float, float], ...
-    ] = ()  # outcomes of decisions made in [since, until) are not learned
+    # Outcomes of decisions made in [since, until) are not learned.
+    skips: tuple[tuple[float, float], ...] = ()
+    # A sequence and a time: the log's entries up to the one and dated before the other were learned in a replay.
+    replayed: tuple[int, float] | None = None
+
+    def leaving_out_as(self, other: "ModelSpec") -> "ModelSpec":
+        """With the parts that no configuration holds taken from `other`."""
+        return self.model_copy(update={"skips": other.skips, "replayed": other.replayed})
+
+    def skipping(self, *spans: tuple[float, float]) -> "ModelSpec":
+        """With these spans skipped as well."""
+        merged: list[tuple[float, float]] = []
+        for since, until in sorted((*self.skips, *spans)):
+            if merged and since <= merged[-1][1]:
+                merged[-1] = merged[-1][0], max(until, merged[-1][1])
+            elif since < until:
+                merged.append((since, until))
+        return self.model_copy(update={"skips": tuple(merged)})
 
     @classmethod
     def from_config(cls, config: Config, name: str, features: FeatureSet) -> "ModelSpec":
@@ -77,6 +92,9 @@ class Model:
         return {name: str(table.data.dtype.descr) for name, table in self.state.tables.items()}
 
     def apply(self, entry: Entry) -> None:
+        skips = self.spec.skips
+        if skips and isinstance(entry, Observation) and any(a <= entry.decided_at < b for a, b in skips):
+            return
         before = float(self._totals["touched"][self._totals.read()])
         self.state.now = max(before, entry.time)
         totals = self._totals.touch()
@@ -99,8 +117,6 @@ class Model:
     def _observe(self, seen: Observation, totals: int) -> None:
         spec = self.spec
         if spec.only_policy not in (None, seen.policy):
-            return
-        if spec.skips and any(since <= seen.decided_at < until for since, until in spec.skips):
             return
         count = len(seen.item_ids)
         user, items = seen.vectors.get(spec.features, (None, None))

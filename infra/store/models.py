@@ -1,9 +1,11 @@
-"""Models as rows: checkpoints, snapshots, and the changes that deciders follow."""
+"""Models as rows: checkpoints, and the changes that deciders follow."""
 
+import json
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
+from itertools import islice
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
@@ -37,6 +39,19 @@ class StoredModel:
     event_time: float = 0.0
     pruned: int = 0
     note: str = ""
+    user_tables: str = "[]"
+    pinned: bool = False
+    scrubbed: bool = False
+
+    @classmethod
+    def blank(cls, name: str, model: Model) -> "StoredModel":
+        """The row of a live model like `model` that has yet to learn."""
+        tables = json.dumps([table.name for table in model.state.of("user")])
+        return cls(0, name, True, 1, model.spec.model_dump_json(), saved_at=time.time(), user_tables=tables)
+
+    @property
+    def user_table_names(self) -> list[str]:
+        return list(json.loads(self.user_tables))
 
     @property
     def model_spec(self) -> ModelSpec:
@@ -70,10 +85,11 @@ def live_models(connection: Connection, *, lock: bool = False) -> dict[str, Stor
 
 
 def insert_model(connection: Connection, stored: StoredModel) -> StoredModel:
-    """Stores it under a new id. The caller holds the ledger's lock, so that no one else takes that id."""
-    stored = replace(stored, id=(connection.scalar(sa.select(sa.func.max(models.c.id))) or 0) + 1)
-    connection.execute(sa.insert(models), asdict(stored))
-    return stored
+    """Stores it under a new id."""
+    values = {column: value for column, value in asdict(stored).items() if column != "id"}
+    return replace(
+        stored, id=connection.execute(sa.insert(models).returning(models.c.id), values).scalar_one()
+    )
 
 
 def update_model(connection: Connection, before: StoredModel, after: StoredModel) -> bool:
@@ -93,21 +109,8 @@ def update_model(connection: Connection, before: StoredModel, after: StoredModel
     return connection.execute(sa.update(models).where(*same), asdict(after)).rowcount == 1
 
 
-def copy_model(connection: Connection, source_id: int, copy: StoredModel) -> StoredModel:
-    """Copies the rows inside the database. The caller holds the source's lock, and the ledger's."""
-    copy = insert_model(connection, copy)
-    rows = sa.select(
-        sa.literal(copy.id, sa.BigInteger), _rows.table_name, _rows.key, _rows.version, _rows.data
-    )
-    connection.execute(
-        sa.insert(model_rows).from_select(_rows.keys(), rows.where(_rows.model_id == source_id))
-    )
-    return copy
-
-
-def save_rows(
-    connection: Connection, stored: StoredModel, rows: Iterable[Row], user_tables: Collection[str]
-) -> None:
+def save_rows(connection: Connection, stored: StoredModel, rows: Iterable[Row]) -> None:
+    user_tables = stored.user_table_names
     by_table: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
         by_table[row.table].append(row)
@@ -124,6 +127,14 @@ def save_rows(
                 )
     bulk.append(connection, model_rows, written)
     bulk.append(connection, dropped_rows, dropped)
+
+
+def add_rows(connection: Connection, stored: StoredModel, rows: Iterator[Row]) -> None:
+    """Fills a new model, a page at a time."""
+    while page := [
+        (stored.id, table, key, stored.sequence, data) for table, key, data in islice(rows, _PAGE)
+    ]:
+        bulk.append(connection, model_rows, page)
 
 
 def prune_drops(connection: Connection, stored: StoredModel) -> None:

@@ -133,7 +133,7 @@ taggings = Table(
 models = Table(
     "models",
     metadata,
-    key("id", BigInteger),
+    sa.Column("id", BigInteger().with_variant(sa.Integer(), "sqlite"), primary_key=True),
     required("name", Text),
     required("live", Boolean),
     required("generation", BigInteger),
@@ -148,6 +148,10 @@ models = Table(
     required("event_time", Double),
     required("pruned", BigInteger),  # drops up to this version are no longer on record
     required("note", Text),
+    required("user_tables", Text),  # JSON, so that erasure needs none of the kind's code
+    required("pinned", Boolean),  # taken by hand, and never pruned
+    required("scrubbed", Boolean),  # a snapshot that has lost rows to an erasure
+    sqlite_autoincrement=True,
 )
 Index(
     "ix_models_live",

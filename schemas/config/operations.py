@@ -6,6 +6,7 @@ from pydantic import Field, SecretStr, field_validator
 
 from schemas.config.loop import Period
 from schemas.config.section import Section
+from schemas.fields import Duration
 
 LogFormat = Literal["text", "json"]
 # 0 takes any port that is free.
@@ -18,6 +19,8 @@ class WorkerConfig(Section):
     log_format: LogFormat = "text"
     cached_users: int = Field(100_000, ge=1)
     checkpoint_every: Period = 0.4
+    snapshot_every: Duration = 6 * 3600.0  # 0 for none
+    keep_snapshots: int = Field(8, ge=1)
     session_timeout: Period = 10.0
     metrics_host: str = "127.0.0.1"
     metrics_port: Port | None = None
@@ -27,7 +30,7 @@ class ServeConfig(Section):
     host: str = "127.0.0.1"
     port: Port = 8080
     token: SecretStr | None = None
-    history: Period = 30 * 86400.0
+    timeout: Period = 5.0  # for a call's body to arrive, and again for its answer
 
     @field_validator("token")
     @classmethod

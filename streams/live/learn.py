@@ -11,6 +11,7 @@ from infra.store.models import StoredModel, live_models, load_model, prune_drops
 from policy.state import Row
 from schemas.errors import UserError
 from streams.live.servers import Servers
+from streams.models.keeper import Keeper
 from streams.stages.learn import Learner
 
 logger = logging.getLogger(__name__)
@@ -33,6 +34,7 @@ class LearnReader(Reader):
         self._unsaved: dict[tuple[str, str], Row] = {}  # kept through an outage, which then costs no reload
         self._checked_at = 0.0
         self._prune_mark = (0.0, 0)  # a time, and the sequence then
+        self._keeper = Keeper(servers.database, servers.config.worker, policy)
 
     def start(self, committed: Mapping[Partition, int | None]) -> dict[Partition, int]:
         log = self._servers.log
@@ -63,6 +65,7 @@ class LearnReader(Reader):
 
     def handle(self, batch: Batch) -> None:
         assert self._learner and self._saved
+        self._keeper.poll()
         for record in batch.records:
             self._learner.learn(record.value)
         if span := batch.spans.get(self._servers.log):
@@ -95,9 +98,7 @@ class LearnReader(Reader):
             if not update_model(connection, before, after):
                 self._learner = None
                 raise Reposition
-            save_rows(
-                connection, after, self._unsaved.values(), [table.name for table in model.state.of("user")]
-            )
+            save_rows(connection, after, self._unsaved.values())
             if pruning:
                 prune_drops(connection, after)
                 self._prune_mark = self._checked_at, after.sequence

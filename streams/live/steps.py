@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from infra.kafka.cluster import Partition
 from infra.store import catalog, joining, snapshots
+from infra.store.feature_sets import stored_sets
 from infra.store.offsets import Progress, save_progress
 from policy.features.base import FeatureSet
 from schemas.config import Config
@@ -148,8 +149,13 @@ class Steps:
 
     def _add_new_sets(self, transaction: Transaction, entries: list[Entry]) -> None:
         """A set that came into use after a decision was made still gets vectors in its outcomes."""
-        if outcomes := [entry for entry in entries if isinstance(entry, Observation)]:
-            self._add_missing_vectors(transaction, outcomes, self._keeper.featurizer(transaction.connection))
+        outcomes = [entry for entry in entries if isinstance(entry, Observation)]
+        active = self._keeper.featurizer(transaction.connection).feature_sets if outcomes else {}
+        if any(not active.keys() <= seen.vectors.keys() for seen in outcomes):
+            # While a set is being filled, some items have no vector in it. `replay` makes up for those outcomes.
+            stored = stored_sets(transaction.connection)
+            filled = Featurizer(each for key, each in active.items() if stored[key].state == "filled")
+            self._add_missing_vectors(transaction, outcomes, filled)
 
     def _add_missing_vectors(
         self, transaction: Transaction, decisions: Sequence[Shown | Observation], featurizer: Featurizer

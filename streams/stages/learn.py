@@ -4,9 +4,9 @@ import logging
 
 import msgspec
 
-from policy.model import Model
+from policy.model import Model, ModelSpec
 from schemas.errors import UserError
-from schemas.log import LOG_FORMAT, LogRecord, decode_record
+from schemas.log import LOG_FORMAT, Entry, LogRecord, decode_record
 
 logger = logging.getLogger(__name__)
 
@@ -49,8 +49,15 @@ class Learner:
 
     def learn(self, value: bytes | None) -> None:
         if record := self.cursor.take(value):
-            for entry in record.entries:
+            for entry in unlearned(record, self.model.spec):
                 self.model.apply(entry)
+
+
+def unlearned(record: LogRecord, spec: ModelSpec) -> list[Entry]:
+    """Without the entries that the replay which made the model has taken."""
+    if spec.replayed and record.sequence <= spec.replayed[0]:
+        return [entry for entry in record.entries if entry.time >= spec.replayed[1]]
+    return record.entries
 
 
 def model_version(generation: int, sequence: int) -> str:

@@ -68,7 +68,7 @@ def upgrade() -> None:
     op.create_index("ix_model_rows_version", "model_rows", ["model_id", "version"])
     op.create_table(
         "models",
-        sa.Column("id", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("live", sa.Boolean(), nullable=False),
         sa.Column("generation", sa.BigInteger(), nullable=False),
@@ -83,7 +83,11 @@ def upgrade() -> None:
         sa.Column("event_time", sa.Double(), nullable=False),
         sa.Column("pruned", sa.BigInteger(), nullable=False),
         sa.Column("note", sa.Text(), nullable=False),
+        sa.Column("user_tables", sa.Text(), nullable=False),
+        sa.Column("pinned", sa.Boolean(), nullable=False),
+        sa.Column("scrubbed", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
     )
     op.create_index(
         "ix_models_live",

@@ -1,0 +1,138 @@
+"""Kept copies of models, and the erasure of users from models that no learner will reach."""
+
+import time
+from collections.abc import Collection
+from dataclasses import asdict, replace
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from infra.store import bulk
+from infra.store.database import Database
+from infra.store.ledger import read_ledger
+from infra.store.models import StoredModel, insert_model
+from infra.store.tables import dropped_rows, erased_users, model_rows, models
+from policy.state import row_digest
+from schemas.errors import UserError
+from schemas.joining import user_digest
+
+_PAGE = 5000
+_DISCARDED = ""  # the name of a snapshot whose rows are on their way out
+_rows = model_rows.c
+
+
+def snapshots(connection: Connection, name: str | None = None) -> list[StoredModel]:
+    """Oldest first."""
+    named = models.c.name != _DISCARDED if name is None else models.c.name == name
+    query = sa.select(models).where(~models.c.live, named).order_by(models.c.id)
+    return [StoredModel(*row) for row in connection.execute(query)]
+
+
+def copy_model(connection: Connection, source: StoredModel, note: str) -> StoredModel:
+    """A snapshot of `source` as it stands now. It takes no lock, so a learner goes on meanwhile."""
+    copy_id = insert_model(connection, replace(source, live=False)).id
+    rows = sa.select(
+        sa.literal(copy_id, sa.BigInteger), _rows.table_name, _rows.key, _rows.version, _rows.data
+    )
+    copying = sa.insert(model_rows).from_select(_rows.keys(), rows.where(_rows.model_id == source.id))
+    reading = sa.select(models).where(models.c.id == source.id, models.c.name == source.name)
+    if connection.dialect.name == "postgresql":
+        # One statement sees one checkpoint. In SQLite the whole transaction does.
+        reading = reading.add_cte(copying.cte())
+    else:
+        connection.execute(copying)
+    if (found := connection.execute(reading).first()) is None:
+        raise UserError(f"model {source.id} of {source.name} was deleted meanwhile; try again")
+    copy = replace(StoredModel(*found), id=copy_id, live=False, paused=False, pinned=False, scrubbed=False)
+    return overwrite(connection, replace(copy, saved_at=time.time(), note=note))
+
+
+def overwrite(connection: Connection, stored: StoredModel) -> StoredModel:
+    """For a model that the caller has locked, or has yet to commit."""
+    connection.execute(sa.update(models).where(models.c.id == stored.id), asdict(stored))
+    return stored
+
+
+def lock_model(connection: Connection, model_id: int) -> StoredModel | None:
+    row = connection.execute(sa.select(models).where(models.c.id == model_id).with_for_update()).first()
+    return StoredModel(*row) if row else None
+
+
+def discard(database: Database, snapshot_ids: Collection[int]) -> None:
+    """Rows go a page at a time, so that nobody waits for them. It also finishes what a crash left."""
+    with database.write() as connection:
+        chosen = bulk.among(connection, models.c.id, snapshot_ids)
+        connection.execute(sa.update(models).where(chosen, ~models.c.live), {"name": _DISCARDED})
+        doomed = snapshots(connection, _DISCARDED)
+    for stored in doomed:
+        page = sa.select(_rows.table_name, _rows.key).where(_rows.model_id == stored.id).limit(_PAGE)
+        in_page = _rows.model_id == stored.id, sa.tuple_(_rows.table_name, _rows.key).in_(page)
+        while True:
+            with database.write() as connection:
+                lock_model(connection, stored.id)
+                if not connection.execute(sa.delete(model_rows).where(*in_page)).rowcount:
+                    connection.execute(sa.delete(dropped_rows).where(dropped_rows.c.model_id == stored.id))
+                    connection.execute(sa.delete(models).where(models.c.id == stored.id))
+                    break
+
+
+def erasures_after(connection: Connection, sequence: int) -> dict[str, float]:
+    """By digest, the times of the erasures that the log has after `sequence`."""
+    query = sa.select(erased_users.c.digest, erased_users.c.time).where(erased_users.c.version > sequence)
+    return {row.digest: row.time for row in connection.execute(query)}
+
+
+def erase_from_resting(
+    connection: Connection, user_ids: Collection[str], configured: Collection[str]
+) -> None:
+    """Erases users from snapshots, paused models and policies without a learner. Needs the ledger's lock."""
+    if not user_ids:
+        return
+    unattended = ~bulk.among(connection, models.c.name, configured)
+    query = sa.select(models).where(~models.c.live | models.c.paused | unattended).order_by(models.c.id)
+    for row in connection.execute(query.with_for_update()).all():
+        _erase(connection, StoredModel(*row), user_ids)
+
+
+def erase_pending(connection: Connection, resting: Collection[StoredModel]) -> list[StoredModel]:
+    """Erases from models that are coming to rest the users whose erasure they have not reached in the log.
+
+    The search is done first. Then it takes the ledger's lock, so that any later erasure finds these models.
+    """
+    searched = read_ledger(connection).sequence
+    found = [_erased_keys(connection, stored, stored.sequence) for stored in resting]
+    read_ledger(connection, lock=True)
+    return [
+        _erase(connection, stored, keys | _erased_keys(connection, stored, max(searched, stored.sequence)))
+        for before, keys in zip(resting, found, strict=True)
+        if (stored := lock_model(connection, before.id))
+    ]
+
+
+def _erased_keys(connection: Connection, stored: StoredModel, sequence: int) -> set[str]:
+    """Only digests are kept of erased users, so every key has to be looked at."""
+    digests = erasures_after(connection, sequence)
+    found: set[str] = set()
+    for table in stored.user_table_names if digests else ():
+        page = sa.select(_rows.key).where(_rows.model_id == stored.id, _rows.table_name == table)
+        page, last = page.order_by(_rows.key).limit(_PAGE), ""
+        while keys := connection.scalars(page.where(_rows.key > last)).all():
+            found.update(key for key in keys if user_digest(key) in digests)
+            last = keys[-1]
+    return found
+
+
+def _erase(connection: Connection, stored: StoredModel, user_ids: Collection[str]) -> StoredModel:
+    theirs = sa.delete(model_rows).where(
+        _rows.model_id == stored.id,
+        bulk.among(connection, _rows.table_name, stored.user_table_names),
+        bulk.among(connection, _rows.key, user_ids),
+    )
+    rows = connection.execute(theirs.returning(_rows.table_name, _rows.key, _rows.data)).all()
+    if not rows:
+        return stored
+    checksum = (int(stored.checksum, 16) - sum(row_digest(*row) for row in rows)) % 2**64
+    # A worker with another configuration may be learning it after all. A new generation makes that one reload.
+    generation = stored.generation + (stored.live and not stored.paused)
+    changed = replace(stored, checksum=f"{checksum:016x}", generation=generation, scrubbed=not stored.live)
+    return overwrite(connection, changed)

@@ -1,0 +1,209 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.table import Table
+
+from infra.store.models import StoredModel, live_models
+from infra.store.snapshots import snapshots
+from schemas.errors import printable
+from schemas.times import format_time
+from streams.cli.options import ConfigOption, JsonOption, out, print_json
+from streams.cli.time_options import time_option
+from streams.live.servers import Servers, connect
+from streams.logs import start_logging
+from streams.models import control
+from streams.models.keeper import take_snapshot
+from streams.models.transfer import export_model, import_model
+from streams.replay.plan import EARLIEST
+from streams.settings import load_config
+from streams.stages.learn import model_version
+
+app = typer.Typer()
+group = typer.Typer(help="List, keep, move and roll back models.", no_args_is_help=True)
+app.add_typer(group, name="model")
+
+Name = Annotated[str | None, typer.Argument(metavar="[POLICY]", help="Needed where several are configured.")]
+Since = Annotated[float | None, time_option("--since", "When the bad decisions began.")]
+
+
+@group.command("list")
+def list_models(name: Name = None, config_file: ConfigOption = None, as_json: JsonOption = False) -> None:
+    """Show the live models and their snapshots."""
+    with _servers(config_file) as servers:
+        wanted = name and control.live_model(servers, name).name
+        with servers.database.read() as connection:
+            stored = [*live_models(connection).values(), *reversed(snapshots(connection))]
+    stored = sorted((each for each in stored if wanted in (None, each.name)), key=lambda each: each.name)
+    if as_json:
+        print_json({"models": [_described(each) for each in stored]})
+        return
+    table = Table(
+        "policy", "snapshot", "version", "impressions", "rate", "learned to", "note", box=None, pad_edge=False
+    )
+    for each in stored:
+        table.add_row(
+            each.name,
+            ("paused" if each.paused else "live") if each.live else str(each.id),
+            model_version(each.generation, each.sequence),
+            f"{each.impressions:,}",
+            f"{each.reward / each.impressions:.4f}" if each.impressions else "-",
+            format_time(int(each.event_time)) if each.event_time else "-",
+            each.note,
+        )
+    out.print(table)
+
+
+@group.command()
+def snapshot(
+    name: Name = None,
+    note: Annotated[str, typer.Option(metavar="TEXT", help="What it is for.")] = "by hand",
+    config_file: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Keep the model as it stands, until `model delete`."""
+    with _servers(config_file) as servers:
+        kept = take_snapshot(
+            servers.database, control.live_model(servers, name), printable(note), pinned=True
+        )
+    _tell(kept, f"Kept as snapshot {kept.id}", as_json)
+
+
+@group.command()
+def delete(
+    snapshot_id: Annotated[int, typer.Argument(metavar="SNAPSHOT")],
+    config_file: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Delete a snapshot."""
+    with _servers(config_file) as servers:
+        _tell(control.delete_snapshot(servers, snapshot_id), f"Deleted snapshot {snapshot_id}", as_json)
+
+
+@group.command()
+def export(
+    file: Annotated[Path, typer.Argument(help="Such as main.safetensors.")],
+    policy: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Needed where several are configured.")
+    ] = None,
+    snapshot_id: Annotated[
+        int | None, typer.Option("--snapshot", metavar="N", help="Instead of the live model.")
+    ] = None,
+    config_file: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write a model and its feature set to one file."""
+    with _servers(config_file) as servers:
+        chosen = (
+            control.live_model(servers, policy)
+            if snapshot_id is None
+            else control.find_snapshot(servers, snapshot_id, policy)
+        )
+        _tell(export_model(servers, chosen, file), f"Wrote {printable(str(file))}", as_json)
+
+
+@group.command("import")
+def import_file(
+    file: Annotated[Path, typer.Argument(help="From `model export`.")],
+    into: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The policy; by default, the file's.")
+    ] = None,
+    config_file: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Make a file's model live. The one that it replaces is kept as a snapshot."""
+    with _servers(config_file) as servers:
+        _tell(import_model(servers, file, into), "Imported", as_json)
+
+
+@group.command()
+def pause(name: Name = None, config_file: ConfigOption = None, as_json: JsonOption = False) -> None:
+    """Stop learning. Deciding goes on."""
+    with _servers(config_file) as servers:
+        _tell(control.pause(servers, name), "Paused", as_json)
+
+
+@group.command()
+def rollback(
+    name: Name = None,
+    to: Annotated[
+        int | None, typer.Option(metavar="SNAPSHOT", help="By default, the last one from before --since.")
+    ] = None,
+    since: Since = None,
+    config_file: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Go back to a snapshot, and leave out the outcomes since. Items, tags and erasures still apply."""
+    with _servers(config_file) as servers:
+        _tell_restart(control.roll_back(servers, name, to, since), "Rolled back", as_json)
+
+
+@group.command()
+def resume(
+    name: Name = None,
+    since: Since = None,
+    until: Annotated[float | None, time_option("--until", "When they ended. By default, now.")] = None,
+    learn_all: Annotated[bool, typer.Option("--learn-all", help="The pause's outcomes were sound.")] = False,
+    config_file: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Learn again, leaving out the outcomes of the pause."""
+    with _servers(config_file) as servers:
+        _tell_restart(control.resume(servers, name, since, until, learn_all=learn_all), "Resumed", as_json)
+
+
+@contextmanager
+def _servers(config_file: Path | None) -> Iterator[Servers]:
+    config = load_config(config_file)
+    start_logging(config.worker)
+    with connect(config) as servers:
+        yield servers
+
+
+def _described(stored: StoredModel) -> dict[str, Any]:
+    spec = stored.model_spec
+    return {
+        "id": stored.id,
+        "policy": stored.name,
+        "live": stored.live,
+        "paused": stored.paused,
+        "kind": spec.kind,
+        "features": spec.features,
+        "version": model_version(stored.generation, stored.sequence),
+        "checksum": stored.checksum,
+        "impressions": stored.impressions,
+        "reward": stored.reward,
+        "learned_to": format_time(stored.event_time) if stored.event_time else None,
+        "saved_at": format_time(stored.saved_at),
+        "skips": [[_moment(since), _moment(until)] for since, until in spec.skips],
+        "note": stored.note,
+    }
+
+
+def _moment(seconds: float) -> str | None:
+    """None for the open start of `replay --since`."""
+    return None if seconds == EARLIEST else format_time(seconds)
+
+
+def _tell(stored: StoredModel, done: str, as_json: bool) -> None:
+    if as_json:
+        print_json(_described(stored))
+    else:
+        version = model_version(stored.generation, stored.sequence)
+        out.print(
+            f"{done}: {stored.name} at version {version}, with {stored.impressions:,} impressions.",
+            soft_wrap=True,
+        )
+
+
+def _tell_restart(restart: control.Restart, done: str, as_json: bool) -> None:
+    _tell(restart.live, done, as_json)
+    if restart.skipped and not as_json:
+        since, until = map(_moment, restart.skipped)
+        out.print(
+            f"It will not learn from decisions made from {since or 'the start'} to {until}.", soft_wrap=True
+        )
+    if restart.live.paused and not as_json:
+        out.print("It is still paused; `slateloop model resume` goes on.")

@@ -1,0 +1,1 @@
+"""Stored models in an operator's hands: snapshots, pauses, rollbacks and files."""
