@@ -114,7 +114,8 @@ def main(kinds: Sequence[str]) -> None:
     peers = {VW: VowpalWabbit(workload), VW_PAIRS: VowpalWabbit(workload, interactions=True)}
     peers_learning = {name: microseconds(peer.learn, outcomes) for name, peer in peers.items()}
     for name, peer in peers.items():
-        timers[name] = partial(microseconds, peer.predict, [peer.parse(visit) for visit in visits[:4]] * 10)
+        # Its best case: one request again and again, which stays in the processor's cache.
+        timers[name] = partial(microseconds, peer.predict, [peer.parse(visits[0])] * 40)
     timers[MABWISER] = partial(microseconds, mabwiser(workload, outcomes), visits[:10])
 
     rounds = [{name: timer() for name, timer in timers.items()} for _ in range(ROUNDS)]
