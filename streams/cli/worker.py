@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from schemas.errors import UserError
-from streams.cli.options import ConfigOption, JsonOption, print_json
+from streams.cli.options import ConfigOption, JsonOption, LogFormatOption, overridden, print_json
 from streams.live.worker import ROLES, Worker
 from streams.logs import start_logging
 from streams.settings import load_config
@@ -22,11 +22,24 @@ def worker(
         list[str] | None,
         typer.Option(metavar="ROLE,...", help=f"Some of {', '.join(ROLES)}. All by default."),
     ] = None,
+    metrics_port: Annotated[
+        int | None,
+        typer.Option(
+            min=0, max=65535, help="For /metrics and /healthz. By default the first free from 9464."
+        ),
+    ] = None,
+    metrics_host: Annotated[
+        str | None, typer.Option(help="127.0.0.1 by default. Any other needs a token.")
+    ] = None,
+    log_format: LogFormatOption = None,
     config_file: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Run the agents, until SIGTERM or Ctrl-C."""
     config = load_config(config_file)
+    config = overridden(
+        config, "worker", metrics_port=metrics_port, metrics_host=metrics_host or None, log_format=log_format
+    )
     start_logging(config.worker)
     named = " ".join([*(roles or ()), *context.args]).replace(",", " ").split()
     running = Worker(config, named or ROLES)

@@ -23,6 +23,7 @@ from streams.live.answering import publish_answer
 from streams.live.follower import Follower
 from streams.live.head_start import HeadStart
 from streams.live.servers import Servers
+from streams.monitoring.latency import Latencies
 from streams.stages.intake import BadRecord, Intake
 
 _SETTLE_EVERY = 0.2
@@ -55,6 +56,7 @@ class DecideReader(Reader):
         config = servers.config
         self.topics = servers.topics("requests")
         self.follower = Follower(config, servers.database, feature_sets)
+        self.latencies = Latencies(config.policies)
         self._servers, self._intake = servers, Intake(config)
         self._publisher = Publisher(config.kafka, linger_ms=1)
         self._thread = ThreadPoolExecutor(1, "settle")
@@ -113,9 +115,9 @@ class DecideReader(Reader):
         self.follower.refresh()
         self.follower.load_users(request.user_id for _, request in requests)
         for record, request in requests:
-            publish_answer(
-                self._publisher, self.follower.decider.decide(request), partial(self._delivered, record)
-            )
+            answer = self.follower.decider.decide(request)
+            publish_answer(self._publisher, answer, partial(self._delivered, record))
+            self.latencies.observe(answer.event["policy"], time.time() - (record.timestamp or wall))
         for at, (_, reached) in batch.spans.items():
             self._new.add(at, Progress(reached))
 

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import socket
 import sys
 import tempfile
 import threading
@@ -24,6 +25,9 @@ from streams.live.learn import LearnReader
 from streams.live.sequencer import Sequencer
 from streams.live.servers import Servers, connect
 from streams.live.setup import check_topics
+from streams.monitoring.experiments import note_split
+from streams.monitoring.vitals import WORKING, Vitals, state_of
+from streams.web.probes import listen_as_worker, reporting
 
 __all__ = ["ROLES", "Worker"]
 
@@ -60,7 +64,11 @@ class Worker:
         """Until `stopping` is set. What it cannot wait out, it raises."""
         # The agents' threads share the interpreter, and a request should not wait long for its turn.
         sys.setswitchinterval(0.002)
-        with connect(self.config) as servers, tempfile.TemporaryDirectory(prefix="slateloop-") as folder:
+        with (
+            listen_as_worker(self.config) as listener,
+            connect(self.config) as servers,
+            tempfile.TemporaryDirectory(prefix="slateloop-") as folder,
+        ):
             check_topics(servers)
             feature_sets = bind_feature_sets(self.config, servers.database)
             register_models(servers, feature_sets, adopt_parameters="learn" in self.roles)
@@ -70,19 +78,32 @@ class Worker:
                 self.images.start()
             # What is loaded by now stays, so the collector need not look at it again.
             gc.freeze()
-            asyncio.run(self._run(readers, folder, embedded=servers.cluster.is_embedded))
+            asyncio.run(self._report_and_run(servers, readers, folder, listener))
 
     def _readers(self, servers: Servers, feature_sets: Mapping[str, FeatureSet]) -> list[Reader]:
         readers: list[Reader] = []
         if "featurize" in self.roles:
             readers.append(FeaturizeReader(Sequencer(servers, feature_sets.values())))
         if "decide" in self.roles:
+            note_split(servers.database, self.config)
             readers.append(DecideReader(servers, feature_sets))
         if "join" in self.roles:
             readers.append(JoinReader(Sequencer(servers, feature_sets.values())))
         if "learn" in self.roles:
             readers += [LearnReader(servers, name) for name in self.config.policies]
         return readers
+
+    def _states(self) -> dict[str, str]:
+        images = {"images": "failed" if self.images.failure else WORKING} if self.images else {}
+        return {agent.reader.name: state_of(agent) for agent in self.agents} | images
+
+    async def _report_and_run(
+        self, servers: Servers, readers: list[Reader], folder: str, listener: socket.socket
+    ) -> None:
+        decide = next((reader for reader in readers if isinstance(reader, DecideReader)), None)
+        vitals = Vitals(self.roles, self._states, *((decide.follower, decide.latencies) if decide else ()))
+        async with reporting(self.config, servers.database, vitals, listener):
+            await self._run(readers, folder, embedded=servers.cluster.is_embedded)
 
     async def _run(self, readers: list[Reader], folder: str, *, embedded: bool) -> None:
         session = _EMBEDDED_SESSION if embedded else self.config.worker.session_timeout

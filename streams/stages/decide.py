@@ -55,6 +55,7 @@ class Decider:
         self._epsilons = {name: epsilon_of(policy) for name, policy in config.policies.items()}
         self._cloud_rules = CloudRules(config.clouds)
         self._warned = False
+        self.thin_pool = 0  # the pool's size, while it dwarfs the sample
         self.catalog = Catalog(self._feature_sets.values())
         self.visitors = Visitors()
         self.served = served
@@ -137,7 +138,8 @@ class Decider:
             excluded = set(request.exclude or ())
             return catalog.given([each for each in request.candidates if each not in excluded], own)
         pool = catalog.pool(None if slate.max_item_age is None else time - slate.max_item_age)
-        if len(pool) > _THIN_SAMPLE * slate.candidates and not self._warned:
+        self.thin_pool = len(pool) if len(pool) > _THIN_SAMPLE * slate.candidates else 0
+        if self.thin_pool and not self._warned:
             self._warned = True
             logger.warning(
                 "The pool has %d items and a request samples only %d, so it seldom meets the best ones. "

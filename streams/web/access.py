@@ -14,6 +14,12 @@ from schemas.errors import UserError
 HEALTH = "/healthz"
 
 
+class CannotListen(UserError):
+    def __init__(self, message: str, errno: int | None) -> None:
+        super().__init__(message)
+        self.errno = errno
+
+
 def is_loopback(host: str) -> bool:
     """Of names only `localhost`, since any other may be made to point anywhere."""
     try:
@@ -22,13 +28,20 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def listen(host: str, port: int, token: SecretStr | None) -> socket.socket:
-    """Raises OSError where the address cannot be had."""
+def listen(host: str, port: int, token: SecretStr | None, options: str = "--") -> socket.socket:
+    """`options` is how the command's options for the host and the port begin."""
     if token is None and not is_loopback(host):
         raise UserError(
             f"listening on '{host}' needs a token; set SLATELOOP_TOKEN or serve.token, or listen on 127.0.0.1"
         )
-    return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        cause = str(error.strerror).partition(" (")[0]
+        raise CannotListen(
+            f"cannot listen on {host}, port {port} ({cause}); choose another with {options}host or {options}port",
+            error.errno,
+        ) from None
 
 
 def url_of(listener: socket.socket) -> str:

@@ -9,6 +9,7 @@ from streams.features.binding import bind_feature_sets
 from streams.live.follower import Follower
 from streams.live.generations import register_models
 from streams.live.servers import Servers
+from streams.monitoring.latency import Latencies
 
 T = TypeVar("T")
 
@@ -20,6 +21,7 @@ class SharedDecider:
         feature_sets = bind_feature_sets(servers.config, servers.database)
         register_models(servers, feature_sets, adopt_parameters=False)
         self.follower = Follower(servers.config, servers.database, feature_sets, shadows=True)
+        self.latencies = Latencies(servers.config.policies)
         self._thread = ThreadPoolExecutor(1, "decider")
 
     async def run(self, call: Callable[[Follower], T]) -> T:

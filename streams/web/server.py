@@ -5,23 +5,27 @@ import logging
 import socket
 import threading
 from contextlib import closing
+from functools import partial
+from typing import Any
 
 from aiohttp import web
-from prometheus_client.aiohttp import make_aiohttp_handler
 
 from schemas.config import Config
-from schemas.errors import UserError
 from streams.live.servers import Servers, connect
 from streams.live.setup import check_topics
-from streams.web.access import HEALTH, guard, listen, url_of
+from streams.monitoring.metrics import LoopMetrics
+from streams.monitoring.vitals import Vitals
+from streams.monitoring.watcher import Watcher
+from streams.web.access import guard, listen, url_of
+from streams.web.dashboard import add_dashboard
 from streams.web.deciding import SharedDecider
+from streams.web.gateway import add_gateway
 from streams.web.keys import DECIDER, SERVERS
+from streams.web.probes import add_probes, running
 
 __all__ = ["Server"]
 
 logger = logging.getLogger(__name__)
-
-_STOP_WITHIN = 10.0
 
 
 class Server:
@@ -33,39 +37,36 @@ class Server:
     def run(self) -> None:
         """Until `stopping` is set."""
         serve = self.config.serve
-        try:
-            listener = listen(serve.host, serve.port, serve.token)
-        except OSError as error:
-            raise UserError(
-                f"cannot listen on {serve.host}, port {serve.port} ({error.strerror}); "
-                "choose another with --host or --port"
-            ) from None
-        with listener, connect(self.config) as servers:
+        with listen(serve.host, serve.port, serve.token) as listener, connect(self.config) as servers:
             check_topics(servers)
             with closing(SharedDecider(servers)) as decider:
                 asyncio.run(self._run(servers, decider, listener))
 
     async def _run(self, servers: Servers, decider: SharedDecider, listener: socket.socket) -> None:
+        watcher = Watcher(servers)
+        vitals = Vitals(["serve"], watcher.states, decider.follower, decider.latencies)
         app = web.Application(middlewares=[guard(self.config.serve.token)])
         app[SERVERS], app[DECIDER] = servers, decider
-        app.router.add_get(HEALTH, _health)
-        app.router.add_get("/metrics", make_aiohttp_handler())
-        # gateway
-        runner = web.AppRunner(app, access_log=None, shutdown_timeout=_STOP_WITHIN)
-        await runner.setup()
-        fresh = asyncio.create_task(decider.keep_fresh())
+        add_probes(app, partial(_health, watcher), vitals, LoopMetrics(self.config, watcher))
+        add_dashboard(app, watcher)
+        add_gateway(app)
+        await asyncio.to_thread(watcher.sample)
+        work = decider.keep_fresh(), watcher.keep_sampling(), watcher.keep_reading()
+        tasks = [asyncio.create_task(each) for each in (*work, vitals.keep_beating(servers.database))]
         try:
-            await web.SockSite(runner, listener).start()
-            self.url = url_of(listener)
-            logger.info("The server is ready at %s", self.url)
-            while not self.stopping.is_set():
-                await asyncio.sleep(0.1)
-                if fresh.done():
-                    fresh.result()
+            async with running(app, listener):
+                self.url = url_of(listener)
+                logger.info("The server is ready at %s", self.url)
+                while not self.stopping.is_set():
+                    for ended in (await asyncio.wait(tasks, timeout=0.1))[0]:
+                        ended.result()
         finally:
-            await runner.cleanup()
-            fresh.cancel()
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
 
 
-async def _health(request: web.Request) -> web.Response:
-    return web.json_response({"healthy": True})
+def _health(watcher: Watcher) -> dict[str, Any]:
+    """Without the database the gateway still decides, from memory. Without Kafka it can do nothing."""
+    away = watcher.outage.server if watcher.outage else None
+    return {"healthy": away != "kafka", "unreachable": away, "agents": watcher.states()}

@@ -1,0 +1,114 @@
+"""One look at the running loop: its lag, its counts and its processes."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from infra.kafka.cluster import Partition
+from infra.kafka.scan import scan
+from infra.store.models import live_models
+from infra.store.monitoring.rewards import read_state
+from infra.store.monitoring.samples import pulses_since, read_latencies
+from schemas.config.servers import Stream
+from schemas.monitoring import MonitorState, Pulse, Sample
+from streams.live.servers import Servers
+from streams.live.status import Backlog, read_status
+from streams.monitoring.arrivals import Arrivals
+from streams.monitoring.experiments import experiment_reports
+
+MONITOR = "monitor"
+# A process that has not been heard from for this long counts as gone.
+_ALIVE_WITHIN = 15.0
+_COUNTED: tuple[Stream, ...] = ("items", "users", "requests", "decisions", "clicks", "tags", "outcomes")
+
+
+class Lag(NamedTuple):
+    stage: str
+    topic: str
+    partition: int
+    records: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Look:
+    sample: Sample
+    status: dict[str, Any]  # as `status --json` prints it
+    lags: list[Lag]
+    pulses: list[Pulse]
+    checkpoints: dict[str, float]  # when each policy's last one was saved
+    monitor: MonitorState
+    experiments: list[dict[str, Any]]
+
+    @property
+    def served(self) -> dict[str, float]:
+        """When the oldest checkpoint that some decider serves was saved, by policy."""
+        names = {name for pulse in self.pulses for name in pulse.served}
+        return {name: min(each.served[name] for each in self.pulses if name in each.served) for name in names}
+
+
+class Sampler:
+    def __init__(self, servers: Servers) -> None:
+        self._servers = servers
+        self._arrivals = Arrivals(self._timestamps)
+
+    def look(self) -> Look:
+        """Raises `KafkaDown` or `DatabaseDown`, and the first of them where both are away."""
+        servers = self._servers
+        kafka = servers.config.kafka
+        counted = servers.cluster.end_offsets(servers.partitions(*_COUNTED))
+        with servers.database.read() as connection:
+            pulses, latencies = (
+                pulses_since(connection, time.time() - _ALIVE_WITHIN),
+                read_latencies(connection),
+            )
+            models, monitor = live_models(connection), read_state(connection)
+            experiments = experiment_reports(connection, servers.config)
+        status, backlogs = read_status(servers)
+        log_end = servers.cluster.end_offsets([servers.log])[servers.log]
+        backlogs.append(
+            Backlog(MONITOR, servers.log, monitor.next_offset, max(0, log_end - monitor.next_offset))
+        )
+        now = time.time()
+        lags = self._dated(backlogs, now)
+        records = status["stages"] | {MONITOR: backlogs[-1].records}
+        sample = Sample(
+            now,
+            records,
+            {
+                stage: max((lag.seconds for lag in lags if lag.stage == stage), default=0.0)
+                for stage in records
+            },
+            {
+                name: sum(end for at, end in counted.items() if at[0] == kafka.topic(name))
+                for name in _COUNTED
+            },
+            {stage: sum(each.next_offset for each in backlogs if each.stage == stage) for stage in records},
+            latencies,
+            status["open_slates"],
+        )
+        checkpoints = {name: models[name].saved_at for name in status["policies"] if name in models}
+        return Look(sample, status, lags, pulses, checkpoints, monitor, experiments)
+
+    def _dated(self, backlogs: list[Backlog], now: float) -> list[Lag]:
+        ends: dict[Partition, int] = {}
+        unread: dict[Partition, int] = {}
+        for _, at, offset, records in backlogs:
+            ends[at], unread[at] = max(ends.get(at, 0), offset + records), min(unread.get(at, offset), offset)
+        self._arrivals.see(now, ends, unread)
+        return [
+            Lag(stage, *at, records, self._arrivals.waited(at, offset, now) if records else 0.0)
+            for stage, at, offset, records in backlogs
+        ]
+
+    def _timestamps(self, offsets: Mapping[Partition, int]) -> dict[Partition, float]:
+        firsts = self._servers.cluster.first_offsets(offsets)
+        starts = {at: max(offset, firsts[at]) for at, offset in offsets.items()}
+        # The offset after it too, since a transaction's marker may stand at the first.
+        records = scan(self._servers.config.kafka, {at: (start, start + 2) for at, start in starts.items()})
+        return {
+            (record.origin, record.partition or 0): record.timestamp
+            for record in reversed(list(records))
+            if record.timestamp
+        }

@@ -1,0 +1,110 @@
+"""The two questions of someone on call, answered in words: is it keeping up, and is it learning?"""
+
+from typing import Literal, NamedTuple
+
+from schemas.config import Config
+from streams.monitoring.sampler import MONITOR, Look
+from streams.monitoring.vitals import WORKING
+
+_SLOW, _BEHIND = 10.0, 60.0  # seconds of lag
+# Clicks are silent when this many were to be expected, or with none ever, after this many impressions.
+_MISSED_CLICKS, _FIRST_CLICK_WITHIN = 50, 5000
+
+
+class Verdict(NamedTuple):
+    level: Literal["good", "idle", "warning", "bad"]
+    headline: str
+    detail: str
+
+
+def duration(seconds: float) -> str:
+    for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.0f} {unit}"
+    return f"{seconds:.0f} s" if seconds >= 9.95 else f"{seconds:.1f} s"
+
+
+def workers_by_role(config: Config, look: Look) -> dict[str, int]:
+    roles = ["featurize", "decide", "join", "learn", *(["images"] if config.features.image else [])]
+    return {role: sum(role in pulse.roles for pulse in look.pulses) for role in roles}
+
+
+def keeping_up(config: Config, look: Look) -> Verdict:
+    apart = {MONITOR, *(f"learn.{name}" for name in look.status["paused"])}
+    lags = {stage: seconds for stage, seconds in look.sample.lag_seconds.items() if stage not in apart}
+    slowest = max(lags, key=lags.__getitem__)
+    records = sum(look.sample.lag[stage] for stage in lags)
+    waiting = f"{records:,} record{'s wait' if records != 1 else ' waits'}"
+    detail = (
+        f"{waiting}, the oldest for {duration(lags[slowest])} at {slowest}." if records else "Nothing waits."
+    )
+    workers = workers_by_role(config, look)
+    if missing := [role for role, count in workers.items() if not count]:
+        headline = f"No worker runs {', '.join(missing)}" if any(workers.values()) else "No worker is running"
+        return Verdict("bad", headline, detail)
+    if lags[slowest] >= _SLOW:
+        return Verdict(
+            "bad" if lags[slowest] >= _BEHIND else "warning", f"{duration(lags[slowest])} behind", detail
+        )
+    return Verdict("good", "Keeping up", detail)
+
+
+def learning(config: Config, look: Look) -> Verdict:
+    monitor, status = look.monitor, look.status
+    if status["paused"]:
+        return Verdict(
+            "warning", "Learning is paused", f"For {', '.join(status['paused'])}. Slates are still served."
+        )
+    workers = workers_by_role(config, look)
+    if missing := [role for role in ("join", "learn") if not workers[role]]:
+        return Verdict("bad", "Not learning", f"No worker runs {' or '.join(missing)}.")
+    behind = max(
+        lag for stage, lag in look.sample.lag_seconds.items() if stage.partition(".")[0] in ("join", "learn")
+    )
+    if behind >= _BEHIND:
+        return Verdict(
+            "warning", "Learning late", f"Feedback reaches a model {duration(behind)} after it comes."
+        )
+    before = sum(monitor.impressions.values()) - monitor.silence
+    expected = monitor.silence * monitor.clicks / max(1, before)
+    if expected >= _MISSED_CLICKS or (not monitor.clicks and monitor.silence >= _FIRST_CLICK_WITHIN):
+        detail = f"None on the last {monitor.silence:,} impressions, so the models are learning that nothing is liked."
+        return Verdict("bad", "Clicks have gone silent", detail)
+    learned = max((each["impressions"] for each in status["policies"].values()), default=0)
+    if not learned:
+        detail = (
+            f"The first outcome comes with a click, or {duration(config.join.window)} after the first slate."
+        )
+        return Verdict("idle", "Nothing learned yet", detail)
+    age = look.sample.time - max(look.checkpoints.values())
+    detail = f"{learned:,} impressions learned, and the last checkpoint {duration(max(0.0, age))} ago."
+    return (
+        Verdict("good", "Learning", detail)
+        if age < _BEHIND
+        else Verdict("idle", "Nothing new to learn", detail)
+    )
+
+
+def notices(config: Config, look: Look) -> list[str]:
+    """What deserves a look, though it may be neither of the two questions."""
+    found = [
+        f"{agent} is {state} in {pulse.name}."
+        for pulse in look.pulses
+        for agent, state in pulse.agents.items()
+        if state not in (WORKING, "starting")
+    ]
+    if pool := max((pulse.thin_pool for pulse in look.pulses), default=0):
+        found.append(
+            f"The pool has {pool:,} items and a request samples only {config.slate.candidates:,}, so it seldom meets "
+            "the best ones. Raise slate.candidates, set slate.max_item_age, or send candidates with each request."
+        )
+    for report in look.experiments:
+        if report["until"] is None and report["sample_ratio"]["mismatch"]:
+            found.append(
+                "The A/B test's groups do not fit their shares. Users go missing, so no lift can be trusted."
+            )
+    if (behind := look.sample.lag_seconds[MONITOR]) >= _BEHIND:
+        found.append(
+            f"Rewards and A/B figures are {duration(behind)} behind. `slateloop serve` brings them up to date."
+        )
+    return found

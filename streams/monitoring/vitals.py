@@ -1,0 +1,105 @@
+"""What a process knows of itself: its health, its heartbeat, and its own Prometheus metrics."""
+
+import asyncio
+import contextlib
+import os
+import socket
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import accumulate
+
+from prometheus_client import Metric
+from prometheus_client.core import HistogramMetricFamily
+from prometheus_client.registry import Collector
+
+from infra.kafka.agent import Agent
+from infra.store.database import Database
+from infra.store.monitoring.samples import add_latencies, drop_pulse, save_pulse
+from schemas.errors import UserError
+from schemas.monitoring import Pulse
+from streams.live.follower import Follower
+from streams.monitoring.families import gauge
+from streams.monitoring.latency import BOUNDS, Latencies
+
+WORKING = "working"
+_STALLED_AFTER = 30.0
+_BEAT_EVERY = 2.0
+
+
+def state_of(agent: Agent) -> str:
+    if agent.failure:
+        return "failed"
+    if time.monotonic() > agent.beat + _STALLED_AFTER:
+        return "stalled"
+    # A standby has no partitions, and so no batch with which to find that an outage is over.
+    if agent.outage and agent.positions != {}:
+        return "waiting"
+    return "starting" if agent.positions is None else WORKING
+
+
+@dataclass(eq=False)
+class Vitals(Collector):
+    roles: Sequence[str]
+    states: Callable[[], dict[str, str]]  # of its agents
+    follower: Follower | None = None
+    latencies: Latencies | None = None
+
+    def pulse(self) -> Pulse:
+        pulse = Pulse(
+            f"{socket.gethostname()}:{os.getpid()}:{self.roles[0]}", list(self.roles), self.states()
+        )
+        if self.follower:
+            pulse.served = {name: model.saved_at for name, model in dict(self.follower.followed).items()}
+            pulse.thin_pool = self.follower.decider.thin_pool
+        return pulse
+
+    async def keep_beating(self, database: Database) -> None:
+        """Until it is cancelled. Then it signs off, so that the dashboard need not wait to miss it."""
+        told: dict[int, int] = {}
+
+        def beat(*, last: bool) -> None:
+            counts, pulse = self.latencies.merged() if self.latencies else {}, self.pulse()
+            # The agents report an outage. A missed beat is no reason to stop, and the next makes up for it.
+            with contextlib.suppress(UserError):
+                with database.write() as connection:
+                    add_latencies(connection, {place: n - told.get(place, 0) for place, n in counts.items()})
+                    if last:
+                        drop_pulse(connection, pulse.name)
+                    else:
+                        save_pulse(connection, pulse, time.time())
+                told.update(counts)
+
+        loop, thread = asyncio.get_running_loop(), ThreadPoolExecutor(1, "heartbeat")
+        try:
+            while True:
+                await loop.run_in_executor(thread, lambda: beat(last=False))
+                await asyncio.sleep(_BEAT_EVERY)
+        finally:
+            signing_off = loop.run_in_executor(thread, lambda: beat(last=True))
+            thread.shutdown(wait=False)
+            await asyncio.wait([signing_off], timeout=_BEAT_EVERY)
+
+    def collect(self) -> Iterator[Metric]:
+        pulse, now = self.pulse(), time.time()
+        up = {name: state == WORKING for name, state in pulse.agents.items()}
+        yield gauge("agent_up", "1 while the agent does its rounds.", up, "agent")
+        if not (self.follower and self.latencies):
+            return
+        ages = {name: now - saved_at for name, saved_at in pulse.served.items()}
+        yield gauge(
+            "served_model_age_seconds", "Since the checkpoint that is served was saved.", ages, "policy"
+        )
+        yield gauge("decider_cut_off", "1 while it decides without the database.", self.follower.is_cut_off)
+        yield gauge("thin_sample", "1 while the pool dwarfs the sample of candidates.", pulse.thin_pool > 0)
+        histogram = HistogramMetricFamily(
+            "slateloop_decision_latency_seconds",
+            "From a request's arrival to its decision.",
+            labels=["policy"],
+        )
+        ends = [*(str(float(bound)) for bound in BOUNDS), "+Inf"]
+        for policy, counts in self.latencies.counts.items():
+            buckets = list(zip(ends, accumulate(counts), strict=True))
+            histogram.add_metric([policy], buckets, self.latencies.sums[policy])
+        yield histogram
