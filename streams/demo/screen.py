@@ -138,7 +138,7 @@ def _slates(demo: Demo, decisions: Sequence[Decision]) -> Iterator[Text]:
         profile = demo.profiles.get(decision.user_id or "")
         features = (profile.features or {}) if profile else {}
         about = ", ".join(f"{name}: {value}" for name, value in features.items())
-        yield _text(f"Slate for {decision.user_id}" + (f" ({about})" if about else ""), "cyan")
+        yield _text(f"Slate for user {decision.user_id}" + (f" ({about})" if about else ""), "cyan")
         for item in decision.items:
             title = _text(demo.titles.get(item.item_id, item.item_id).ljust(_TITLE_WIDTH))
             heaviest = max((tag.weight for tag in item.tags), default=0.0)

@@ -75,7 +75,7 @@ def test_ctrl_c_ends_it_with_nothing_lost_and_nothing_left(tmp_path):
 
     assert (demo.returncode, errors) == (0, "")
     assert "Nothing lost" in output
-    assert "Slate for visitor-" in output
+    assert "Slate for user visitor-" in output
     assert "\x1b" not in output
     assert not list(tmp_path.iterdir())
 
