@@ -4,6 +4,7 @@ x-slateloop: &slateloop
   environment:
     SLATELOOP_KAFKA: kafka:19092
     SLATELOOP_DATABASE_URL: postgresql://slateloop:slateloop@postgres:5432/slateloop
+    SLATELOOP_TOKEN: ${SLATELOOP_TOKEN:-}
   volumes:
     - ./examples/slateloop.toml:/etc/slateloop.toml:ro
 
@@ -66,7 +67,8 @@ services:
 
   worker:
     <<: *slateloop
-    command: [worker, --config, /etc/slateloop.toml, --metrics-port, "9464"]
+    # Its metrics reach the network only when there is a token to guard them.
+    command: [worker, --config, /etc/slateloop.toml, --metrics-port, "9464", "--metrics-host=${SLATELOOP_TOKEN:+0.0.0.0}"]
     # A worker that meets a fault exits, and carries on from its checkpoint when restarted.
     restart: unless-stopped
     depends_on:
@@ -79,6 +81,55 @@ services:
       retries: 3
       start_period: 60s
 
+  # SLATELOOP_TOKEN=$(openssl rand -hex 16) docker compose --profile monitoring up
+  serve:
+    <<: *slateloop
+    profiles: [monitoring]
+    command: [serve, --config, /etc/slateloop.toml, --host, 0.0.0.0, --port, "8080"]
+    restart: unless-stopped
+    ports:
+      - 127.0.0.1:8080:8080
+    depends_on:
+      init:
+        condition: service_completed_successfully
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8080/healthz')"]
+      interval: 10s
+      timeout: 5s
+      retries: 3
+      start_period: 60s
+
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    profiles: [monitoring]
+    restart: unless-stopped
+    ports:
+      - 127.0.0.1:9090:9090
+    secrets: [token]
+    volumes:
+      - ./infra/monitoring/prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - ./infra/monitoring/alerts.yml:/etc/prometheus/alerts.yml:ro
+      - prometheus:/prometheus
+
+  grafana:
+    image: grafana/grafana:12.1.0
+    profiles: [monitoring]
+    restart: unless-stopped
+    ports:
+      - 127.0.0.1:3000:3000
+    environment:
+      GF_SECURITY_ADMIN_PASSWORD: ${SLATELOOP_TOKEN:-}
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/slateloop.json
+    volumes:
+      - ./infra/monitoring/grafana/datasource.yml:/etc/grafana/provisioning/datasources/slateloop.yml:ro
+      - ./infra/monitoring/grafana/provider.yml:/etc/grafana/provisioning/dashboards/slateloop.yml:ro
+      - ./infra/monitoring/grafana/slateloop.json:/etc/grafana/dashboards/slateloop.json:ro
+
+secrets:
+  token:
+    environment: SLATELOOP_TOKEN
+
 volumes:
   kafka:
   postgres:
+  prometheus:

@@ -1,51 +1,70 @@
-from typing import Any
+import contextlib
+import time
+from collections import deque
+from typing import Annotated
 
 import typer
-from rich.console import Group
-from rich.table import Table
+from rich.console import RenderableType
+from rich.live import Live
 
+from infra.kafka.cluster import KafkaDown
+from infra.store.database import DatabaseDown
+from infra.store.monitoring.rewards import read_state
+from schemas.errors import UserError
+from schemas.monitoring import Sample
 from streams.cli.options import ConfigOption, JsonOption, out, print_json
-from streams.live.servers import connect
+from streams.live.servers import Servers, connect
 from streams.live.status import read_status
+from streams.monitoring.experiments import experiment_reports
+from streams.monitoring.sampler import Sampler
+from streams.monitoring.terminal import show_look, show_status, show_verdict
+from streams.monitoring.verdicts import Verdict
 from streams.settings import load_config
 
 app = typer.Typer()
 
+_LOOK_EVERY = 2.0
+
 
 @app.command()
-def status(config_file: ConfigOption = None, as_json: JsonOption = False) -> None:
-    """Show the lag, the counts, and what each policy has learned."""
+def status(
+    watch: Annotated[bool, typer.Option("--watch", help="Keep it up to date, until Ctrl-C.")] = False,
+    config_file: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show the lag, the counts, what each policy has learned, and how A/B tests stand."""
+    if watch and as_json:
+        raise UserError("--watch never ends, and --json is one object; give one of the two")
     with connect(load_config(config_file)) as servers:
+        if watch:
+            with contextlib.suppress(KeyboardInterrupt):
+                _watch(servers)
+            return
         report, _ = read_status(servers)
+        with servers.database.read() as connection:
+            experiments, counted = experiment_reports(connection, servers.config), read_state(connection)
+        if experiments:
+            unread = max(0, servers.cluster.end_offsets([servers.log])[servers.log] - counted.next_offset)
+            experiments[0]["uncounted_records"] = unread
     if as_json:
-        print_json(report)
+        print_json(report | {"experiments": experiments})
     else:
-        out.print(_shown(report))
+        out.print(show_status(report, experiments))
 
 
-def _shown(report: dict[str, Any]) -> Group:
-    policies = Table(
-        "policy", "impressions", "reward", "rate", "version", "checksum", box=None, pad_edge=False
-    )
-    for name, each in report["policies"].items():
-        rate = f"{each['reward'] / each['impressions']:.4f}" if each["impressions"] else "-"
-        name += " (paused)" if name in report["paused"] else ""
-        policies.add_row(
-            name,
-            f"{each['impressions']:,}",
-            f"{each['reward']:,.6g}",
-            rate,
-            each["version"],
-            each["checksum"],
-        )
-    return Group(
-        f"lag: {report['lag']:,} records ({_listed(report['stages'])})",
-        f"open slates {report['open_slates']:,}, waiting clicks {report['waiting_clicks']:,}",
-        _listed(report["counts"] | {"skipped_requests": report["skipped_requests"]}),
-        "",
-        policies,
-    )
-
-
-def _listed(counts: dict[str, int]) -> str:
-    return ", ".join(f"{name.replace('_', ' ')} {count:,}" for name, count in counts.items())
+def _watch(servers: Servers) -> None:
+    sampler, recent = Sampler(servers), deque[Sample](maxlen=4)
+    with Live(console=out, auto_refresh=False) as live:
+        while True:
+            picture: RenderableType
+            try:
+                look = sampler.look()
+                picture = show_look(servers.config, look, recent[0] if recent else None)
+                recent.append(look.sample)
+            except (KafkaDown, DatabaseDown) as error:
+                picture = show_verdict(Verdict("bad", "Not known", str(error)))
+            if out.is_interactive:
+                live.update(picture, refresh=True)
+            else:
+                out.print(time.strftime("%H:%M:%S"), picture, "", sep="\n")
+            time.sleep(_LOOK_EVERY)

@@ -1,11 +1,13 @@
-"""A worker on a thread, so that it can't outlive the demo."""
+"""A worker and a server on threads, so that they can't outlive the demo."""
 
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 
 from schemas.config import Config
 from streams.live.worker import Worker
+from streams.web.server import Server
 
 _STOP_WITHIN = 30.0
 
@@ -37,3 +39,19 @@ def background_worker(config: Config) -> Iterator[BackgroundWorker]:
     finally:
         thread.worker.stopping.set()
         thread.join(_STOP_WITHIN)
+
+
+@contextmanager
+def background_server(config: Config) -> Iterator[str]:
+    """Gives its URL once it answers."""
+    server = Server(config)
+    with ThreadPoolExecutor(1, "server") as thread:
+        running = thread.submit(server.run)
+        try:
+            while not (url := server.url):
+                if wait([running], 0.05).done:
+                    running.result()
+            yield url
+        finally:
+            server.stopping.set()
+        running.result()

@@ -19,6 +19,7 @@ from streams.simulation.run import configured_for
 SPEED_UP = 300.0
 _SEED = 101
 _WATCHABLE_RATE = 250.0
+_ENDLESS_RATE = 60.0
 _SLOW_MACHINE_SECONDS = 25.0
 
 
@@ -37,7 +38,13 @@ class Script:
                 raise UserError(f"policies.{name}: the demo has no external ranker; give it share = 0")
         slate = configured_for(self.world, config).slate.model_copy(update={"max_request_age": None})
         join = JoinConfig(window=self.world.settings["join"]["window"] / SPEED_UP)
-        return config.model_copy(update={"slate": slate, "join": join, "mapping": MappingConfig()})
+        if self.visits == sys.maxsize and self.seconds == math.inf:
+            # Slates are kept for as long as a click may come, and a day of them would fill a disk.
+            join = join.model_copy(update={"late": join.late / SPEED_UP})
+        # A real worker's port is not the demo's to take, nor are its metrics to be scraped as that worker's.
+        worker = config.worker.model_copy(update={"metrics_host": "127.0.0.1", "metrics_port": 0})
+        own = {"slate": slate, "join": join, "mapping": MappingConfig(), "worker": worker}
+        return config.model_copy(update=own)
 
 
 def script_for(data: Path | None, seconds: float | None) -> Script:
@@ -48,5 +55,6 @@ def script_for(data: Path | None, seconds: float | None) -> Script:
         )
     recipes = Recipes(_SEED)
     visits = sys.maxsize if seconds else recipes.rounds
+    rate = _ENDLESS_RATE if seconds == math.inf else _WATCHABLE_RATE
     title = "a recipe site whose visitors click late and tag seldom"
-    return Script(title, recipes, visits, seconds or _SLOW_MACHINE_SECONDS, _WATCHABLE_RATE)
+    return Script(title, recipes, visits, seconds or _SLOW_MACHINE_SECONDS, rate)

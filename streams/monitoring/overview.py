@@ -39,6 +39,7 @@ def present(config: Config, look: Look | None, outage: Outage | None) -> dict[st
         "time": now,
         "name": config.kafka.prefix,
         "window": config.join.window,
+        "stale": bool(outage) or look is None or now > look.sample.time + _STALE_AFTER,
         "keeping_up": verdicts[0]._asdict(),
         "learning": verdicts[1]._asdict(),
         "notices": notices(config, look) if look and not outage else [],
