@@ -82,10 +82,8 @@ class NeuralUcb(Policy[NeuralUcbParameters]):
         items, parameters = query.candidates.vectors(), self.parameters
         output, gradients = self._evaluate(self._inputs(query.user_vector, items))
         z = parameters.regularization + self._z["squares"][self._z.read()]
-        variance = np.zeros(len(items))
-        for (inputs, slopes), inverse in zip(
-            gradients, self._network.layers(np.float32(1) / z.astype(np.float32)), strict=True
-        ):
+        inverses, variance = self._network.layers((1 / z).astype(np.float32)), np.zeros(len(items))
+        for (inputs, slopes), inverse in zip(gradients, inverses, strict=True):
             variance += np.einsum("nk,nk->n", inputs @ inverse[1:] + inverse[0], slopes)
         scale = self._served["scale"][self._served.read()]
         mean: Floats = scale * output.astype(np.float64)

@@ -21,7 +21,7 @@ def _outer(a: Floats, b: Floats) -> Floats:
 
 
 def _joint(user: Floats, item: Floats, arm: Floats) -> Floats:
-    return np.hstack([user, item[:, 1:]]) / math.sqrt(3)
+    return np.asarray(np.hstack([user, item[:, 1:]]) / math.sqrt(3))
 
 
 def _disjoint(user: Floats, item: Floats, arm: Floats) -> Floats:

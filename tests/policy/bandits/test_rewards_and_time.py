@@ -6,6 +6,7 @@ import pytest
 from policy.base import Sizes
 from policy.conformance import Sandbox, Subject
 from policy.conformance.market import Market
+from policy.conformance.subject import scores_of
 from schemas.errors import UserError
 from schemas.log import Item
 from streams.settings import check_config
@@ -118,6 +119,12 @@ def test_evidence_of_an_idle_item_halves_in_a_half_life(kind):
     for shop in (fading, halved):
         shop.show("ann", {"sandals": 1})
     assert fading.scores("ann") == pytest.approx(halved.scores("ann"))
+
+
+def test_no_candidates_get_no_scores(kind):
+    market = Market()
+    nobody = market.candidates.take(np.arange(0))
+    assert scores_of(Subject(kind).model(market.sizes), "ann", market.users[0], nobody).shape == (0,)
 
 
 def test_forgetting_everything_leaves_finite_scores(kind):
