@@ -1,7 +1,8 @@
 """Questions to the cluster, and the making of topics."""
 
+import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
@@ -31,6 +32,7 @@ class KafkaDown(UserError):
 class Cluster:
     def __init__(self, config: KafkaConfig) -> None:
         self.config = config
+        self._has_got_in = False
         # The callback holds the list and not this object, so that the client closes once nothing uses it.
         errors: list[KafkaError] = []
         self._errors = errors
@@ -114,9 +116,23 @@ class Cluster:
     @contextmanager
     def _asking(self) -> Iterator[None]:
         try:
+            if hasattr(self, "_admin") and not self._has_got_in:
+                self._get_in()
             yield
         except KafkaException as failure:
             raise self._explain(failure.args[0]) from None
+
+    def _get_in(self) -> None:
+        """The client would try wrong credentials again until a question timed out."""
+        deadline = time.monotonic() + _TIMEOUT
+        while not self._has_got_in:
+            with suppress(KafkaException):
+                self._has_got_in = self._admin.cluster_id(timeout=0.1) is not None
+            self._admin.poll(0)
+            is_shut_out = any(map(_shuts_out, self._errors))
+            if not self._has_got_in and (is_shut_out or time.monotonic() > deadline):
+                raise KafkaException(KafkaError(KafkaError._TRANSPORT))
+        self._errors.clear()
 
     def _explain(self, error: KafkaError) -> UserError:
         where = f"Kafka at {self.config.bootstrap}"
@@ -126,10 +142,16 @@ class Cluster:
             return UserError(f"{where} refused: {error.str()}; `slateloop init --print` lists what is needed")
         self._admin.poll(0)
         cause = self._errors.pop() if self._errors else error
-        if cause.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL):
+        if _shuts_out(cause):
             return UserError(
                 f"cannot get in to {where}: {cause.str()}; check the security settings in [kafka]"
             )
         return KafkaDown(
-            f"cannot reach {where} ({cause.str()}); start it with `slateloop stack up`, or set SLATELOOP_KAFKA"
+            f"cannot reach {where} ({cause.str()}); start it with `slateloop stack up`, "
+            "or check SLATELOOP_KAFKA and kafka.security_protocol"
         )
+
+
+def _shuts_out(error: KafkaError) -> bool:
+    # In TLS 1.3 a broker refuses a client's certificate after the handshake, which counts as a broken connection.
+    return error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL) or "SSL alert" in error.str()

@@ -46,6 +46,10 @@ class _Thread(driver.AIOKafkaConsumerThread):
     def _create_worker_consumer(self, transport: Any) -> aiokafka.AIOKafkaConsumer:
         return aiokafka.AIOKafkaConsumer(**self.app.consumer_settings)  # type: ignore[attr-defined]
 
+    def assignment(self) -> set[Any]:
+        """Faust's table manager asks a second after its start, which on a busy machine is before there is a client."""
+        return set() if self._consumer is None else super().assignment()
+
 
 class Consumer(driver.Consumer):
     app: "App"

@@ -15,9 +15,11 @@ Delivered = Callable[[KafkaError | None, Message], None]
 
 
 class Publisher:
-    """It retries through an outage for as long as it lives. What Kafka refuses, `flush` raises."""
+    """It retries through an outage for `give_up_after` seconds, or for ever. What Kafka refuses, `flush` raises."""
 
-    def __init__(self, config: KafkaConfig, *, linger_ms: int = 5, gapless: bool = False) -> None:
+    def __init__(
+        self, config: KafkaConfig, *, linger_ms: int = 5, gapless: bool = False, give_up_after: float = 0
+    ) -> None:
         self._config = config
         failures: list[str] = []
         self._failures = failures
@@ -32,7 +34,7 @@ class Publisher:
             | {
                 "enable.idempotence": True,
                 "enable.gapless.guarantee": gapless,
-                "message.timeout.ms": 0,
+                "message.timeout.ms": math.ceil(give_up_after * 1000),
                 "message.max.bytes": MESSAGE_BYTES,
                 # Within a broker's default limit, for topics that we did not make.
                 "batch.size": 900_000,
@@ -73,6 +75,10 @@ class Publisher:
                 raise self._refusal(f"{self._config.topic(stream)}: {error.args[0].str()}") from None
             else:
                 return
+
+    def poll(self, timeout: float) -> None:
+        """Runs the `on_delivery` of what has been acknowledged or given up, waiting for the first."""
+        self._producer.poll(timeout)
 
     def flush(self, timeout: float = math.inf) -> None:
         """Returns once Kafka has all that was sent."""

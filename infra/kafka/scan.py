@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 
 from infra.kafka.cluster import KafkaDown, Partition
-from infra.kafka.settings import librdkafka_settings
+from infra.kafka.settings import reader_settings
 from schemas.config.servers import KafkaConfig
 from schemas.errors import UserError
 from schemas.log import TRACE_HEADER
@@ -15,7 +15,9 @@ from schemas.records import Record
 _PATIENCE = 60.0
 
 
-def scan(config: KafkaConfig, spans: Mapping[Partition, tuple[int, int | None]]) -> Iterator[Record]:
+def scan(
+    config: KafkaConfig, spans: Mapping[Partition, tuple[int, int | None]], patience: float = _PATIENCE
+) -> Iterator[Record]:
     """The records from each first offset up to each end, or for ever where the end is None.
 
     Partitions interleave as they are fetched.
@@ -24,18 +26,7 @@ def scan(config: KafkaConfig, spans: Mapping[Partition, tuple[int, int | None]])
     if not ends:
         return
     consumer = Consumer(
-        librdkafka_settings(config)
-        | {
-            # The library wants a name, but the group is neither joined nor committed to.
-            "group.id": config.group("scan"),
-            "enable.auto.commit": False,
-            "enable.auto.offset.store": False,
-            "enable.partition.eof": True,
-            "auto.offset.reset": "error",
-            "fetch.wait.max.ms": 20,
-            "fetch.queue.backoff.ms": 5,
-            "queued.max.messages.kbytes": 16_384,
-        }
+        reader_settings(config) | {"enable.partition.eof": True, "auto.offset.reset": "error"}
     )
     try:
         consumer.assign([TopicPartition(*partition, spans[partition][0]) for partition in ends])
@@ -44,7 +35,7 @@ def scan(config: KafkaConfig, spans: Mapping[Partition, tuple[int, int | None]])
             messages = consumer.consume(100, 0.02)
             if messages or None in ends.values():
                 heard = time.monotonic()
-            elif time.monotonic() > heard + _PATIENCE:
+            elif time.monotonic() > heard + patience:
                 raise KafkaDown(f"Kafka at {config.bootstrap} stopped answering; try again once it is back")
             for message in messages:
                 if record := _take(message, ends):
@@ -66,13 +57,17 @@ def _take(message: Message, ends: dict[Partition, int | None]) -> Record | None:
         del ends[topic, number]
     if error or (end is not None and offset >= end):
         return None
+    return record_of(message)
+
+
+def record_of(message: Message) -> Record:
     trace = dict(message.headers() or ()).get(TRACE_HEADER)
     milliseconds = message.timestamp()[1]
     timestamp = milliseconds / 1000 if milliseconds >= 0 else None
     return Record(
-        topic,
-        number,
-        offset,
+        message.topic() or "",
+        message.partition() or 0,
+        message.offset() or 0,
         message.value(),
         message.key(),
         timestamp,

@@ -43,6 +43,19 @@ def librdkafka_settings(config: KafkaConfig) -> dict[str, Any]:
     return settings
 
 
+def reader_settings(config: KafkaConfig) -> dict[str, Any]:
+    """For a librdkafka consumer that is told what to read."""
+    return librdkafka_settings(config) | {
+        # The library wants a name, but the group is neither joined nor committed to.
+        "group.id": config.group("scan"),
+        "enable.auto.commit": False,
+        "enable.auto.offset.store": False,
+        "fetch.wait.max.ms": 20,
+        "fetch.queue.backoff.ms": 5,
+        "queued.max.messages.kbytes": 16_384,
+    }
+
+
 def aiokafka_settings(config: KafkaConfig) -> dict[str, Any]:
     settings: dict[str, Any] = {
         "bootstrap_servers": [server.strip() for server in config.bootstrap.split(",")],

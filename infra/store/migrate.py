@@ -11,6 +11,7 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import Connection
 
 from infra.store.database import Database
+from infra.store.tables import metadata
 from schemas.errors import UserError
 
 _SCRIPTS = str(Path(__file__).with_name("migrations"))
@@ -31,7 +32,13 @@ def migrate(database: Database) -> None:
             # Asking first spares a role that owns its schema the right to create one.
             if database.schema and not sa.inspect(connection).has_schema(database.schema):
                 connection.execute(sa.schema.CreateSchema(database.schema))
-        if _revision(database, connection) != revisions()[0]:
+        revision = _revision(database, connection)
+        if revision is None and (taken := metadata.tables.keys() & sa.inspect(connection).get_table_names()):
+            raise UserError(
+                f"the database at {database} has another program's table {min(taken)}; "
+                "set database.schema to a schema for Slateloop alone"
+            )
+        if revision != revisions()[0]:
             config = Config(attributes={"connection": connection})
             config.set_main_option("script_location", _SCRIPTS.replace("%", "%%"))
             command.upgrade(config, "head")

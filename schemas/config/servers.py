@@ -1,10 +1,10 @@
 """Where Kafka and the database are, and how to get in."""
 
-from pathlib import Path
 from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
+from schemas.config.features import LocalPath
 from schemas.config.section import Section
 from schemas.errors import suggest
 from schemas.fields import Time
@@ -39,9 +39,9 @@ class KafkaConfig(Section):
     sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
     username: str | None = None
     password: SecretStr | None = None
-    ca_file: Path | None = None
-    cert_file: Path | None = None
-    key_file: Path | None = None
+    ca_file: LocalPath | None = None
+    cert_file: LocalPath | None = None
+    key_file: LocalPath | None = None
 
     @field_validator("topics")
     @classmethod

@@ -4,7 +4,7 @@ import typer
 
 from schemas.config import Config
 from streams.cli.options import ConfigOption, JsonOption, out, print_json
-from streams.live.needs import rights, topic_needs
+from streams.live.needs import needs_as_json, rights, tool_rights, topic_needs
 from streams.live.setup import initialize
 from streams.logs import start_logging
 from streams.settings import load_config
@@ -38,14 +38,17 @@ def init(
 
 
 def _print_needs(config: Config, as_json: bool) -> None:
-    topics, acls = topic_needs(config), rights(config)
     if as_json:
-        print_json({"topics": [each._asdict() for each in topics], "acls": [each._asdict() for each in acls]})
+        print_json(needs_as_json(config))
         return
     print("Topics")
-    for name, partitions, settings in topics:
+    for name, partitions, settings in topic_needs(config):
         print(f"  {name}: partitions={partitions}", *(f"{key}={value}" for key, value in settings.items()))
-    print("ACLs (`send` and `serve` also need Write on the input topics, and `tail` Read on what it shows)")
-    for resource, name, pattern, operations in acls:
-        print(f"  {resource} {name} ({pattern}): {', '.join(operations)}")
+    for title, acls in (
+        ("ACLs for init and the workers", rights(config)),
+        ("More ACLs for send, tail, dead-letters retry and the gateway", tool_rights(config)),
+    ):
+        print(title)
+        for resource, name, pattern, operations in acls:
+            print(f"  {resource} {name} ({pattern}): {', '.join(operations)}")
     print(f"Database\n  CREATE and USAGE on the schema {config.database.schema_name or 'public'}")

@@ -70,7 +70,7 @@ def _read_date(given: str, order: DateOrder | None) -> datetime:
         with contextlib.suppress(ValueError, OverflowError):
             # What the text leaves out comes from the default, so two defaults show whether it is a whole date.
             one, other = (
-                parser.parse(text, datetime(*default), tzinfos=_zone)
+                parser.parse(text, default=datetime(*default), tzinfos=_zone)
                 for default in ((2000, 1, 1), (2004, 3, 2))
             )
             if one == other:

@@ -1,6 +1,7 @@
 """Items that were sent before the first requests should be in their slates, so those requests wait a little."""
 
 import contextlib
+import math
 import time
 from collections.abc import Callable
 
@@ -21,18 +22,18 @@ class HeadStart:
         self._servers, self._follower, self._featurized = servers, follower, featurized
         self._again_at: float | None = None
 
-    def grant(self) -> None:
+    def grant(self, each_wait: float = math.inf) -> None:
         """Before a decider's first requests, and while its pool is empty."""
         follower, began = self._follower, time.monotonic()
         if self._again_at is not None and (began < self._again_at or len(follower.decider.catalog.pool())):
             return
         with contextlib.suppress(DatabaseDown, KafkaDown, TimeoutError):
             ends = self._servers.cluster.end_offsets(self._servers.partitions(*INPUTS["featurize"]))
-            _wait(lambda: self._has_read(ends), _ITEMS_WITHIN)
-            follower.refresh(within=_TAGS_WITHIN)
+            _wait(lambda: self._has_read(ends), min(each_wait, _ITEMS_WITHIN))
+            follower.refresh(within=min(each_wait, _TAGS_WITHIN))
             if len(follower.decider.catalog.pool()):
                 sequence = follower.sequence
-                _wait(lambda: self._new_models_have(sequence), _TAGS_WITHIN)
+                _wait(lambda: self._new_models_have(sequence), min(each_wait, _TAGS_WITHIN))
         # Where the pool stays empty, looking takes a small share of the time.
         self._again_at = time.monotonic() + 20 * (time.monotonic() - began)
 

@@ -4,9 +4,11 @@ import math
 import time
 
 from infra.kafka.cluster import Partition
-from infra.kafka.reader import Batch
+from infra.kafka.reader import Batch, Reposition
 from infra.store.ledger import read_ledger
 from infra.store.offsets import Progress, read_progress
+from schemas.log import Shown
+from streams.live.catalog_first import CatalogFirst
 from streams.live.sequenced import SequencedReader
 from streams.live.sequencer import Sequencer
 from streams.stages.clock import JoinClock
@@ -22,6 +24,7 @@ class JoinReader(SequencedReader):
     def __init__(self, sequencer: Sequencer) -> None:
         super().__init__(sequencer)
         self._clock = JoinClock(*self._servers.topics("requests", "decisions"))
+        self._catalog = CatalogFirst(self._servers)
         self._surveyed_at = self._listed_at = -math.inf
         self._partitions: list[Partition] = []
         self._is_idle = False  # no window is open, and no click waits
@@ -34,6 +37,9 @@ class JoinReader(SequencedReader):
             self._publish()
             return
         parsed = steps.parse(batch.records, wall)
+        lacks_vectors = any(isinstance(event, Shown) and not event.vectors for _, event in parsed.events)
+        if lacks_vectors and not self._catalog.is_stored():
+            raise Reposition
         with self._transaction(batch, wall) as (transaction, read):
             transaction.state.hear(parsed.latest, wall)
             for at, (_, reached) in batch.spans.items():

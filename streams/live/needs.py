@@ -1,17 +1,17 @@
 """The topics and the rights that Slateloop needs from a cluster."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from infra.kafka.settings import MESSAGE_BYTES
 from schemas.config import Config
-from schemas.config.servers import STREAMS, Stream
+from schemas.config.servers import STREAMS, TYPE_OF_STREAM, Stream
 
 _FOREVER = -1
 _MONTH_MS = 30 * 86_400_000
 # Replay rebuilds models from the log, and the catalogue from all of its events.
 _KEPT_FOREVER = ("items", "users", "log")
 _WRITTEN = ("decisions", "outcomes", "dead-letters", "log")
-_NOT_READ = ("outcomes", "dead-letters")
+_NOT_READ: tuple[Stream, ...] = ("outcomes", "dead-letters")
 
 
 class TopicNeed(NamedTuple):
@@ -44,7 +44,7 @@ def _topic_need(config: Config, stream: Stream) -> TopicNeed:
 
 
 def rights(config: Config) -> list[Right]:
-    """For workers and `init`. `send` and the gateway also write to the input topics."""
+    """For workers and `init`."""
     needed = [Right("group", config.kafka.group(""), "prefixed", ["Describe", "Read"])]
     for stream in STREAMS:
         operations = {
@@ -62,3 +62,20 @@ def rights(config: Config) -> list[Right]:
             )
         )
     return needed
+
+
+def tool_rights(config: Config) -> list[Right]:
+    """What `send`, `tail`, `dead-letters retry` and the gateway need besides."""
+    writes = [(stream, "Write") for stream in TYPE_OF_STREAM if stream not in _WRITTEN]
+    reads = [(stream, "Read") for stream in _NOT_READ]
+    return [
+        Right("topic", config.kafka.topic(stream), "literal", [name]) for stream, name in (*writes, *reads)
+    ]
+
+
+def needs_as_json(config: Config) -> dict[str, list[dict[str, Any]]]:
+    return {
+        "topics": [each._asdict() for each in topic_needs(config)],
+        "acls": [each._asdict() for each in rights(config)],
+        "tool_acls": [each._asdict() for each in tool_rights(config)],
+    }
