@@ -74,7 +74,7 @@ class Network:
         by_shape = defaultdict(list)
         for index, tensor in enumerate(tensors):
             by_shape[tensor.shape].append(index)
-        embeddings = {}
+        embeddings: dict[int, Vectors] = {}
         for indexes in by_shape.values():
             batch = torch.stack([tensors[index] for index in indexes])
             output = self._module(batch.to(self._device, memory_format=torch.channels_last))

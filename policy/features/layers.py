@@ -21,7 +21,7 @@ class Layer:
         return int(self.weight.shape[1])
 
     def __call__(self, inputs: Vectors) -> Vectors:
-        outputs = inputs @ self.weight
+        outputs: Vectors = inputs @ self.weight
         if self.bias is None:
             return outputs
         outputs += self.bias

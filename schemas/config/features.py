@@ -44,17 +44,17 @@ class ImageConfig(Section):
     weights: LocalPath | None = None
     root: LocalPath | None = None
     hosts: tuple[Annotated[str, AfterValidator(_host)], ...] = ()
-    max_bytes: int = Field(20_000_000, ge=1)
-    max_pixels: int = Field(64_000_000, ge=1, le=89_000_000)  # where Pillow's own guard begins
-    timeout: Duration = Field(10.0, gt=0)
-    batch_size: int = Field(16, ge=1, le=1024)
+    max_bytes: int = Field(default=20_000_000, ge=1)
+    max_pixels: int = Field(default=64_000_000, ge=1, le=89_000_000)  # where Pillow's own guard begins
+    timeout: Duration = Field(default=10.0, gt=0)
+    batch_size: int = Field(default=16, ge=1, le=1024)
     device: Annotated[str, Field(pattern=r"^(cpu|mps|cuda(:\d+)?)$")] | None = None
     cache: LocalPath | None = None
 
 
 class FeaturesConfig(Section):
-    user_size: int = Field(32, ge=8, le=256)
-    item_size: int = Field(64, ge=8, le=512)
+    user_size: int = Field(default=32, ge=8, le=256)
+    item_size: int = Field(default=64, ge=8, le=512)
     image: ImageConfig | None = None
     # Kinds that `features fit` takes instead of inferring them.
     user_fields: dict[str, FieldKind] = Field(default_factory=dict)

@@ -56,7 +56,7 @@ def fit(
         _embed([*sample, *shown], network, config.image, cache, track)
     found = (item.embedding or item.image_embeddings.get(network.name if network else "") for item in sample)
     embeddings = [np.frombuffer(data, np.float32) for data in found if data]
-    users = infer_fields(history.user_examples(), {REQUEST_TIME: "time"} | config.user_fields)
+    users = infer_fields(history.user_examples(), {REQUEST_TIME: "time", **config.user_fields})
     described = infer_fields(history.item_examples(), config.item_fields)
     features = fit_projections(
         Fields(fields=tuple(each.field for each in users if each.field), constant=True),

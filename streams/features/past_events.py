@@ -33,7 +33,10 @@ def history_of_events(
     events = _in_time_order(_read(config, records, history))
     has_outcomes = any(isinstance(event, Outcome) for event, _ in events)
     # The stages merge and join as they did live. Nothing is decided, so the cheapest policy will do.
-    plain = {"policies": {"main": PolicyConfig(kind="uniform")}, "features": FeaturesConfig()}
+    plain = {
+        "policies": {"main": PolicyConfig.model_validate({"kind": "uniform"})},
+        "features": FeaturesConfig(),
+    }
     loop = Loop(config.model_copy(update=plain))
     requests: dict[str, Request | Decision | Outcome] = {}
     outcome_ids: set[str] = set()

@@ -1,7 +1,6 @@
 """A `History` from Kafka."""
 
 from collections.abc import Iterator
-from itertools import chain
 
 from infra.kafka.scan import scan
 from infra.store import catalog
@@ -35,8 +34,10 @@ def history_of_log(servers: Servers, most_impressions: int) -> History:
     if span[0]:
         # Retention has cut the log, and with it the entries of whoever has not changed since.
         with servers.database.read() as connection:
-            for known in chain(catalog.all_items(connection), catalog.all_users(connection)):
-                history.add(known)
+            for item in catalog.all_items(connection):
+                history.add(item)
+            for user in catalog.all_users(connection):
+                history.add(user)
     for raw in scan(servers.config.kafka, {log: span}):
         for entry in record.entries if (record := cursor.take(raw.value)) else ():
             history.add(entry)

@@ -73,6 +73,8 @@ def train(
     on_epoch: Callable[[float], None],
 ) -> tuple[FittedFeatures, Report]:
     """`on_epoch` is told each validation loss."""
+    # The matrices are small, and a seed should give one result on any number of cores.
+    torch.set_num_threads(1)
     split = examples.split(np.random.default_rng(seed))
     objective = _Objective(examples, float(examples.clicked[split.training].mean()))
     fits = [_fit(shape, objective, split, epochs, seed, on_epoch) for shape in shapes]

@@ -4,11 +4,11 @@ import subprocess
 import sys
 
 import pytest
-from typer.testing import CliRunner
 
 from schemas.errors import UserError
-from streams.cli import features, pipe
+from streams.cli import pipe
 from streams.features.files import read_set_file
+from tests.support.feature_commands import run
 from tests.support.live import COMMAND, Live
 from tests.support.pictures import COLOURS, image_table, picture
 from tests.support.servers import write_config
@@ -22,12 +22,6 @@ USERS = [{"type": "user", "user_id": n, "features": {"likes": "ab"[n % 2]}} for 
 @pytest.fixture(autouse=True)
 def in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for command in (features, pipe):
-        monkeypatch.setattr(command, "start_logging", lambda config: None)
-
-
-def run(*arguments):
-    return CliRunner().invoke(features.app, ["features", *map(str, arguments)], catch_exceptions=False).stdout
 
 
 def lines(path, events):
@@ -144,9 +138,7 @@ def test_pipe_embeds_an_image_before_the_next_event(tmp_path, torch, caplog):
         write_config(tmp_path / "a.toml", tables),
         "--json",
     ]
-    slate = json.loads(CliRunner().invoke(pipe.app, list(map(str, arguments))).stdout)["decisions"][1][
-        "items"
-    ]
+    slate = json.loads(run(*arguments, app=pipe.app, command=()))["decisions"][1]["items"]
     assert [item["item_id"] for item in slate] == ["new-red", "new-blue", "missing"]
     assert "'missing' was not embedded: cannot read the file" in caplog.text
     fitted = json.loads(run("fit", "shop.safetensors", *arguments))

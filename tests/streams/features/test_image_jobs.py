@@ -11,6 +11,7 @@ from schemas.records import Record
 from streams.features import image_worker
 from streams.features.image_worker import RETRY_AFTER, ImageWorker
 from streams.live.sequencer import Sequencer
+from tests.support.feature_commands import run
 from tests.support.live import Live
 from tests.support.pictures import image_table, picture
 
@@ -124,10 +125,10 @@ def test_failures_are_on_record_and_retried_where_that_can_help(bench, clock):
         taken.append(bench.worker.work())
     assert taken == [2, 1, 1, 1, 1, 1, 0] and any(bench.vector("soon")) and bench.counts() == (0, 0, 2)
 
-    listed = json.loads(bench.live.run("features", "images", "--json").stdout)["failures"]
+    listed = json.loads(run("images", "--json", "--config", bench.live.config_file))["failures"]
     assert {each["item_id"]: each["attempts"] for each in listed} == {"never": 7, "text": 1}
     picture().save(bench.folder / "never.png")
-    assert "2 pending" in bench.live.run("features", "images", "--retry").stdout
+    assert "2 pending" in run("images", "--retry", "--config", bench.live.config_file)
     bench.worker.work()
     assert list(bench.failures()) == ["text"]
 

@@ -4,11 +4,15 @@ import json
 import time
 
 import numpy as np
+import pytest
 
 from benchmarks.image_flowers import TABLES, Audience
 from infra.store import catalog
+from schemas.errors import UserError
 from schemas.log import decode_trace
 from streams.features.binding import bind_feature_sets
+from streams.live.worker import Worker
+from tests.support.feature_commands import run
 from tests.support.image_host import image_host
 from tests.support.live import Live
 from tests.support.pictures import COLOURS, image_table, picture, saved
@@ -45,8 +49,8 @@ def test_weights_that_cannot_be_loaded_stop_the_worker_at_its_start(any_tables, 
     table = image_table(tmp_path)
     with Live(tmp_path, any_tables, {"features": {"image": table}}) as live:
         (tmp_path / table["weights"]).write_text("not weights")
-        stopped = live.run("worker", "--roles", "images")
-        assert stopped.returncode == 2 and "features.image.weights" in stopped.stderr.splitlines()[-1]
+        with pytest.raises(UserError, match=r"features\.image\.weights"):
+            Worker(live.config, ["images"]).run()
 
 
 def test_the_switch_to_a_new_set_goes_from_shadow_to_a_twentieth_to_all(real_tables, tmp_path):
@@ -84,12 +88,12 @@ def test_the_switch_to_a_new_set_goes_from_shadow_to_a_twentieth_to_all(real_tab
     base = [real_tables, {"join": {"window": "2s"}, "worker": {"session_timeout": "6s"}}]
     times = iter(time.time() - 3600 * np.arange(9, 0, -1))
     with Live(tmp_path, *base, {"policies": {"old": {"kind": "linucb"}}}) as live:
-        worker = live.start_worker()
+        worker, config = live.start_worker(), ("--config", live.config_file)
         live.send(*map(item, range(10)))
         live.caught_up()
         before = {each.item_id: each.vectors["default@1"] for each in stored_items(live)}
-        assert json.loads(live.run("features", "fit", "shop", "--json").stdout)["key"] == "shop@1"
-        assert json.loads(live.run("features", "backfill", "shop", "--json").stdout)["filled"] == 10
+        assert json.loads(run("fit", "shop", "--json", *config))["key"] == "shop@1"
+        assert json.loads(run("backfill", "shop", "--json", *config))["filled"] == 10
         # This worker has never heard of the new set.
         live.send(item(10), item(11), item(0))
         live.caught_up()
@@ -112,9 +116,10 @@ def test_the_switch_to_a_new_set_goes_from_shadow_to_a_twentieth_to_all(real_tab
         # What it learned in the shadow shows in its very first slates.
         assert np.mean(np.array(served[0.05]) % 2) > 0.9
 
-        assert "policies.new uses shop@1" in live.run("features", "retire", "shop").stderr
-        assert live.run("features", "retire", "default@1").returncode == 0
-        listed = json.loads(live.run("features", "list", "--json").stdout)["sets"]
+        with pytest.raises(UserError, match="new uses shop@1"):
+            run("retire", "shop", *config)
+        run("retire", "default@1", *config)
+        listed = json.loads(run("list", "--json", *config))["sets"]
         assert {each["key"]: each["state"] for each in listed} == {"default@1": "idle", "shop@1": "filled"}
 
 
