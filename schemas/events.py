@@ -136,6 +136,9 @@ class Decision(_Model):
     items: Annotated[list[SlateItem], Field(max_length=limits.SLATE)]
     external: bool = Field(False, description="With no items: the platform's own ranker is to answer")
     context: Features | None = Field(None, description="The request's, on a platform's own decisions")
+    candidates: Ids | None = Field(
+        None, description="What a platform's own ranker chose from, for `evaluate`"
+    )
     trace: str | None = Field(None, description="In files: the record's trace header, in base64")
 
     @model_validator(mode="after")

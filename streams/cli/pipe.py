@@ -22,9 +22,7 @@ def pipe(
     files: Annotated[
         list[Path] | None, typer.Argument(help="JSON Lines or CSV. Standard input by default.")
     ] = None,
-    trace: Annotated[
-        bool, typer.Option("--trace", help="Add what each decision saw, for `evaluate`.")
-    ] = False,
+    trace: Annotated[bool, typer.Option("--trace", help="Add what each decision saw, for `replay`.")] = False,
     config_file: ConfigOption = None,
     as_json: JsonOption = False,
     *,

@@ -1,28 +1,22 @@
 import math
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from rich import progress as bars
 from rich.table import Table
 
 from streams.cli.file_options import with_layout
-from streams.cli.options import ConfigOption, JsonOption, err, out, print_json
+from streams.cli.options import ConfigOption, JsonOption, out, print_json
+from streams.cli.progress import progress_bars
 from streams.cli.time_options import duration_option, parse_span, time_option
 from streams.files.layout import Layout
 from streams.files.read import read_records
 from streams.live.servers import connect
 from streams.logs import start_logging
-from streams.replay.log import Progress
 from streams.replay.run import Plan, replay_files, replay_topics
 from streams.settings import load_config
 
 app = typer.Typer()
-
-_REDRAW_EVERY = 0.1
 
 
 @app.command()
@@ -73,7 +67,7 @@ def replay(
         late=late,
         afresh=afresh,
     )
-    with _progress_bars() as progress:
+    with progress_bars() as progress:
         # Log lines go to the standard error of this moment, which the bars keep above themselves.
         start_logging(config.worker)
         if files:
@@ -88,33 +82,6 @@ def replay(
         out.print(
             f"Stored as the live model of {into}." if into else "Nothing was stored; --into NAME does that."
         )
-
-
-@contextmanager
-def _progress_bars() -> Iterator[Progress]:
-    """Where standard error is no terminal, they are drawn once, at the end."""
-    columns = *bars.Progress.get_default_columns()[:2], bars.MofNCompleteColumn(), bars.TimeRemainingColumn()
-    shown = bars.Progress(*columns, console=err, redirect_stdout=False)
-    tasks: dict[str, bars.TaskID] = {}
-    drawn_at = 0.0
-
-    def progress(task: str, done: int, total: int | None) -> None:
-        nonlocal drawn_at
-        if task not in tasks:
-            tasks[task] = shown.add_task(task, total=total)
-        if done == total or time.monotonic() > drawn_at + _REDRAW_EVERY:
-            drawn_at = time.monotonic()
-            shown.update(tasks[task], completed=done, total=total)
-
-    shown.start()
-    try:
-        yield progress
-    except BaseException:
-        # The error is to be the one line.
-        shown.live.transient = True
-        shown.live.stop()
-        raise
-    shown.stop()
 
 
 def _shown(report: dict[str, Any]) -> Table:

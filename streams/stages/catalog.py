@@ -74,12 +74,17 @@ class Catalog:
         rows = self.index.rows
         return {rows[item_id] for item_id in item_ids if item_id in rows}
 
+    def rows_or_new(self, item_ids: Iterable[str]) -> Rows:
+        """-1 for an item that is not known."""
+        rows = self.index.rows
+        return np.array([rows.get(item_id, -1) for item_id in item_ids], np.intp)
+
     def rows_by(self, author_id: str | None) -> set[int]:
         return self._by_author.get(self._authors.get(author_id, NO_AUTHOR), set())
 
     def given(self, item_ids: list[str], blocked: set[int]) -> tuple[list[str], Rows]:
         """Those of a request's own candidates that may be shown, and their rows: -1 for a new item."""
-        rows = np.array([self.index.rows.get(item_id, -1) for item_id in item_ids], np.intp)
+        rows = self.rows_or_new(item_ids)
         allowed = (rows < 0) | self._facts["live"][rows]
         if blocked:
             allowed &= ~np.isin(rows, list(blocked))

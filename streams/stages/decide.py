@@ -80,7 +80,7 @@ class Decider:
             return Answer(_decision(request, policy, EXTERNAL, []) | {"external": True}, None)
         served, catalog = self.served[policy], self.catalog
         model, features = served.model, served.model.spec.features
-        rng = np.random.Generator(np.random.PCG64(xxh3_128_intdigest(request.request_id.encode())))
+        rng = request_rng(request.request_id)
         context, profile = present(request.context), self.visitors.features(request.user_id)
         users = {key: each.user(profile, context, request.time) for key, each in self._feature_sets.items()}
 
@@ -151,6 +151,10 @@ class Decider:
             catalog.rows_of([*(request.exclude or ()), *self.visitors.resting(request.user_id, time)]) | own
         )
         return None, catalog.sample(pool, max(slate.candidates, request.size or slate.size), blocked, rng)
+
+
+def request_rng(request_id: str) -> np.random.Generator:
+    return np.random.Generator(np.random.PCG64(xxh3_128_intdigest(request_id.encode())))
 
 
 def _best_of_each_author(scores: Floats, authors: Rows, most: int, rng: np.random.Generator) -> Rows:

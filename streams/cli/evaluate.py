@@ -1,0 +1,77 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.table import Table
+
+from streams.cli.options import ConfigOption, JsonOption, err, out, print_json
+from streams.cli.progress import progress_bars
+from streams.cli.time_options import time_option
+from streams.evaluation.run import evaluate as run_evaluation
+from streams.logs import start_logging
+from streams.settings import load_config
+
+app = typer.Typer()
+
+
+@app.command()
+def evaluate(
+    policies: Annotated[
+        list[str],
+        typer.Option(
+            "--policy", metavar="KIND", help="A kind, or a configured policy. Repeat it to compare."
+        ),
+    ],
+    data: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help="An Open Bandit Dataset campaign, instead of the topics."),
+    ] = None,
+    since: Annotated[
+        float | None, time_option("--since", "Judge from here on. Policies learn from all before.")
+    ] = None,
+    until: Annotated[float | None, time_option("--until", "Stop here.")] = None,
+    clip: Annotated[
+        float | None, typer.Option(metavar="WEIGHT", help="Cap the weights. It adds bias.")
+    ] = None,
+    config_file: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Estimate what a policy would have earned on logged traffic."""
+    config = load_config(config_file)
+    start_logging(config.worker)
+    with progress_bars() as progress:
+        report = run_evaluation(config, policies, data, (since, until), clip, progress)
+    if as_json:
+        print_json(report)
+    else:
+        _print(report)
+    for name, each in report["policies"].items():
+        if each["warnings"]:
+            err.print(
+                f"The log explored too little to judge {name}: {'; '.join(each['warnings'])}.", soft_wrap=True
+            )
+    if report["ranking"] is None:
+        err.print("No policy is ranked. Log more traffic, or serve with a higher epsilon.")
+
+
+def _print(report: dict[str, Any]) -> None:
+    out.print(
+        f"{report['impressions']:,} impressions in {report['decisions']:,} decisions "
+        f"earned {report['logged_reward_rate']:.4g} each."
+    )
+    for why, count in report["left_out"].items():
+        out.print(f"{count:,} decisions are left out, as {why}.")
+    for name, each in report["policies"].items():
+        out.print(
+            f"\n{name}: effective sample size {each['effective_sample_size']:,.0f}, mean weight {each['mean_weight']:.2f}"
+        )
+        table = Table("estimator", "reward per impression", "95% from", "to", box=None, pad_edge=False)
+        for estimator, interval in each["estimates"].items():
+            table.add_row(
+                estimator, *("-" if value is None else f"{value:.6g}" for value in interval.values())
+            )
+        out.print(table)
+    if len(report["ranking"] or ()) > 1:
+        best, second = (report["policies"][name]["estimates"]["dr"] for name in report["ranking"][:2])
+        caveat = "" if best["low"] > second["high"] else " The intervals of the first two overlap."
+        out.print(f"\nBy doubly robust, best first: {', '.join(report['ranking'])}.{caveat}")

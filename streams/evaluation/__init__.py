@@ -1,0 +1,1 @@
+"""Runs policies over logged decisions, to estimate what they would have earned."""
