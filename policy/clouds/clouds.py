@@ -1,31 +1,30 @@
 """Tag clouds: the tags of an item, weighted for the user who is shown it."""
 
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from policy.arrays import Floats, Rows, Vectors
+from policy.arrays import Vectors
 from policy.base import Policy
 from policy.candidates import Candidates
-from policy.clouds import counts
-from policy.clouds.rules import CloudRules
+from policy.clouds import choice, counts
 from policy.clouds.vocabulary import Vocabulary, spelling_id, tag_id
-from policy.state import UNSEEN, State
+from policy.state import State
+from schemas.config.loop import CloudsConfig
 from schemas.log import Tagging
 from schemas.tags import tag_key
 
-__all__ = ["CloudRules", "Clouds"]
-
 Cloud = list[dict[str, Any]]
 
-SUGGESTED = 0.1  # an item's own tags weigh more than this, and suggestions no more
-# A tag's claim to a place in a cloud. Counts are flattened, since the first use says the most.
-_FLATTEN = 0.2
-_PER_OWN_USE = 3.0  # what each use by this visitor adds to a tag of the item, which has 1 by itself
-_HABIT = 120.0  # a visitor's tag, divided by their uses of all tags: a few tags say more than hundreds
-_COMMON = 1e-3  # the site's commonest tags only fill places that would stay empty
+
+class CloudRules:
+    """Which tags may be published. They apply when serving, so a change needs no relearning."""
+
+    def __init__(self, config: CloudsConfig) -> None:
+        self.blocked = np.array(sorted(tag_id(tag_key(tag)) for tag in config.blocklist), np.uint64)
+        self.min_taggers = min(config.min_taggers, np.iinfo(np.int64).max)
+        self.suggestions = config.suggestions
 
 
 class Clouds:
@@ -80,64 +79,27 @@ class Clouds:
         if not size or not len(vocabulary.tags):
             return [[] for _ in range(len(items))]
         vocabulary.refresh()
-        tags, claims, own = self._claims(self._users.find(user_id), self._items.lookup(items), rules)
-        each = np.arange(len(items))[:, None]
-        best = np.argsort(-claims, axis=1, kind="stable")[:, :size]
-        claims, own = claims[each, best], best < own
-        chosen = claims > 0
-        if not chosen.any():
-            return [[] for _ in range(len(items))]
-        spans = list(pairwise([0, *chosen.sum(axis=1).cumsum().tolist()]))
-        keys: list[Any] = list(map(vocabulary.tags.keys.__getitem__, tags[each, best][chosen].tolist()))
-        fit = self._policy.tag_affinity(user_id, user_vector, items, [keys[a:b] for a, b in spans])
-        if fit is not None:
-            claims[chosen] *= 1 + np.concatenate(fit).clip(-0.5, 1)
-        weights = _weights(claims, own)
-        order = np.lexsort((-weights[chosen], np.nonzero(chosen)[0])).tolist()
-        values, spelling = weights[chosen].tolist(), vocabulary.spelling
-        entries = [{"tag": spelling.get(keys[n], keys[n]), "weight": values[n]} for n in order]
-        return [entries[a:b] for a, b in spans]
-
-    def _claims(self, user: int, rows: Rows, rules: CloudRules) -> tuple[Rows, Floats, int]:
-        """Rows of tags and their claims, both (items, tags), and how many columns hold the items' own."""
-        items, vocabulary = self._items, self._vocabulary
-        ids = items["ids"][rows]
-        width = int(np.count_nonzero(ids.any(axis=0)))
-        ids, listed = ids[:, :width], items["spellings"][rows, :width] > 0
-        tags = vocabulary.rows(ids.ravel()).reshape(ids.shape)
-        allowed = rules.allow(ids, vocabulary.tags["taggers"][tags], listed) & (tags != UNSEEN)
-        claims = (items["uses"][rows, :width] + listed) ** _FLATTEN * allowed
-        habits, uses = self._users["ids"][user], self._users["uses"][user]
-        habit = _HABIT / (1 + self._users["total"][user])
-        if user != UNSEEN:
-            by_id = habits.argsort()
-            slots = by_id.take(habits.searchsorted(ids, sorter=by_id), mode="clip")
-            own = uses[slots] * (habits[slots] == ids)
-            claims += (
-                (claims > 0) * own * (_PER_OWN_USE * claims + habit / np.maximum(own, 1) ** (1 - _FLATTEN))
-            )
-        # An item that the catalogue describes is not guessed at.
-        if not rules.suggestions or (described := items["listed"][rows] > 0).all():
-            return tags, claims, width
-        offered = dict(zip(habits.tolist(), (habit * uses**_FLATTEN).tolist(), strict=True))
-        for rank, tag in enumerate(vocabulary.common.tolist()):
-            offered[tag] = offered.get(tag, 0) + _COMMON / (1 + rank)
-        more = np.fromiter(offered, np.uint64, len(offered))
-        more_tags = vocabulary.rows(more)
-        allowed = rules.allow(more, vocabulary.tags["taggers"][more_tags], False) & (more_tags != UNSEEN)
-        absent = ~((ids[:, :, None] == more).any(axis=1) | described[:, None])
-        suggested = np.fromiter(offered.values(), float, len(offered)) * allowed * absent
-        return (
-            np.hstack([tags, np.broadcast_to(more_tags, absent.shape)]),
-            np.hstack([claims, suggested]),
-            width,
+        user = self._users.find(user_id)
+        tags, claims, own = choice.choose(
+            tuple(self._items[column] for column in ("ids", "uses", "spellings", "listed")),
+            self._items.lookup(items),
+            tuple(self._users[column][user] for column in ("ids", "uses", "total")),
+            (vocabulary.ids, vocabulary.rows, vocabulary.tags["taggers"], vocabulary.common),
+            (rules.blocked, rules.min_taggers, rules.suggestions),
+            size,
         )
-
-
-def _weights(claims: Floats, own: NDArray[np.bool_]) -> Floats:
-    """In proportion to the claims, as far as the bands of own and suggested tags allow."""
-    heaviest_own = (claims * own).max(axis=1, keepdims=True, initial=1e-12)
-    heaviest_other = (claims * ~own).max(axis=1, keepdims=True, initial=1e-12)
-    shares = claims / np.where(own, heaviest_own, heaviest_other)
-    floor = 2 * SUGGESTED
-    return np.where(own, floor + (1 - floor) * shares, SUGGESTED * (0.1 + 0.9 * shares)).round(3)
+        chosen = claims > 0
+        keys: list[Any] = list(map(vocabulary.tags.keys.__getitem__, tags[chosen].tolist()))
+        if not keys:
+            return [[] for _ in range(len(items))]
+        spans = list(pairwise(accumulate(chosen.sum(axis=1).tolist(), initial=0)))
+        fit = self._policy.tag_affinity(user_id, user_vector, items, [keys[a:b] for a, b in spans])
+        tags, weights = choice.weigh(
+            tags, claims, own, np.zeros(len(keys)) if fit is None else np.concatenate(fit, dtype=float)
+        )
+        spellings = vocabulary.spellings
+        entries = [
+            {"tag": spellings[tag], "weight": weight}
+            for tag, weight in zip(tags.tolist(), weights.tolist(), strict=True)
+        ]
+        return [entries[a:b] for a, b in spans]

@@ -1,13 +1,10 @@
 """The tags that a model knows: how often each is used, by how many users, and how it is spelt."""
 
 import heapq
-from itertools import repeat
 
 import numpy as np
-from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest, xxh32_intdigest
 
-from policy.arrays import Rows
 from policy.state import UNSEEN, State, Table
 from schemas.log import TagUse
 from schemas.tags import tag_key
@@ -35,11 +32,13 @@ class Vocabulary:
         self._spellings = state.table("cloud_spellings", "tag", {"uses": 0, "listed": 0}, pinned="listed")
         self._changed_tags, self._changed_spellings = self.tags.watch(), self._spellings.watch()
         # Derived from the tables by `refresh`.
-        self._rows: dict[int, int] = {}
-        self._variants: dict[str, set[str]] = {}
+        self.ids = np.zeros(0, np.uint64)  # in order
+        self.rows = np.zeros(0, np.intp)  # in `tags`, beside `ids`
+        self.spellings: dict[int, str] = {}  # the commonest, by row
+        self.common = np.zeros(0, np.uint64)  # the ids of the tags with the most taggers, in that order
         self._common: dict[str, int] = {}
-        self.common = np.zeros(0, np.uint64)  # the tags with the most taggers, in that order
-        self.spelling: dict[str, str] = {}  # the commonest, by key
+        self._row_of: dict[int, int] = {}
+        self._variants: dict[str, set[str]] = {}
 
     def use(self, use: TagUse) -> None:
         _add(self._spellings, use.spelling, uses=use.uses)
@@ -51,39 +50,42 @@ class Vocabulary:
 
     def delist(self, tag: int, spelling: int) -> None:
         self.refresh()
-        if (key := self.tags.keys[self._rows.get(tag, UNSEEN)]) is not None:
+        if (key := self.tags.keys[self._row_of.get(tag, UNSEEN)]) is not None:
             for known in self._variants.get(key, ()):
                 if spelling_id(known) == spelling:
                     _add(self._spellings, known, listed=-1)
             _add(self.tags, key, listed=-1)
 
-    def rows(self, ids: NDArray[np.uint64]) -> Rows:
-        """Rows in `tags`, as of the last `refresh`. `UNSEEN` for a tag that is gone."""
-        return np.fromiter(map(self._rows.get, ids.tolist(), repeat(UNSEEN)), np.intp, len(ids))
-
     def refresh(self) -> None:
         """Catches up with the rows that were learned, loaded or evicted since the last call."""
-        if self._changed_tags:
-            for key in self._changed_tags:
-                if row := self.tags.find(key):
-                    self._rows[tag_id(key)] = row
-                else:
-                    self._rows.pop(tag_id(key), None)
-            self._rank_common()
-            self._changed_tags.clear()
-        while self._changed_spellings:
-            spelling = self._changed_spellings.pop()
+        if moved := self._follow():
+            ids = np.array(sorted(moved), np.uint64)
+            rows = np.array([self._row_of.get(tag, UNSEEN) for tag in ids.tolist()], np.intp)
+            stay, arrive = ~np.isin(self.ids, ids), rows != UNSEEN
+            places = self.ids[stay].searchsorted(ids[arrive])
+            self.ids = np.insert(self.ids[stay], places, ids[arrive])
+            self.rows = np.insert(self.rows[stay], places, rows[arrive])
+
+    def _follow(self) -> list[int]:
+        """The ids of the tags that came, went or have another row."""
+        changed, moved = self._changed_tags, []
+        for spelling in self._changed_spellings:
             key = tag_key(spelling)
-            variants = {
-                known for known in (spelling, *self._variants.pop(key, ())) if self._spellings.find(known)
-            }
-            self.spelling.pop(key, None)
-            if variants:
+            changed.add(key)
+            if variants := set(filter(self._spellings.find, (spelling, *self._variants.pop(key, ())))):
                 self._variants[key] = variants
-                self.spelling[key] = max(
-                    sorted(variants),
-                    key=lambda known: self._count(known, "uses") + self._count(known, "listed"),
-                )
+        self._changed_spellings.clear()
+        for key in changed:
+            tag, row = tag_id(key), self.tags.find(key)
+            if self._row_of.pop(tag, UNSEEN) != row:
+                moved.append(tag)
+            if row:
+                self._row_of[tag] = row
+                self.spellings[row] = max(sorted(self._variants.get(key, [key])), key=self._count)
+        if changed:
+            self._rank_common()
+            changed.clear()
+        return moved
 
     def _rank_common(self) -> None:
         """Only a changed tag can join the commonest, unless one of those lost ground."""
@@ -95,8 +97,9 @@ class Vocabulary:
         self._common = {key: -count for count, key in ranked if -count >= COMMON_TAGGERS}
         self.common = np.array([tag_id(key) for key in self._common], np.uint64)
 
-    def _count(self, spelling: str, column: str) -> int:
-        return int(self._spellings[column][self._spellings.find(spelling)])
+    def _count(self, spelling: str) -> int:
+        row = self._spellings.find(spelling)
+        return int(self._spellings["uses"][row] + self._spellings["listed"][row])
 
 
 def _add(table: Table, key: str, **changes: int) -> None:

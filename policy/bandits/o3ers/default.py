@@ -11,7 +11,7 @@ Each block of parameters has its own Gaussian belief, and one error is shared ou
 uncertain each is. Algorithm 1 instead sums stale vectors, and trusts its first guesses for ever.
 """
 
-from itertools import chain, pairwise, repeat
+from itertools import accumulate, chain, pairwise, repeat
 from typing import Any
 
 import numpy as np
@@ -49,7 +49,9 @@ class Default(Policy[O3ersParameters]):
         self._variances = state.table("variances", "shared", layout.shared_variances(d, sizes), served=False)
         self._fading = Fading(parameters.half_life, state)
         self._alpha = ALPHA if parameters.alpha is None else parameters.alpha
-        blank = self._items.data[UNSEEN]
+        blank, fields = self._items.data[UNSEEN], self._items.data.dtype.fields
+        assert fields
+        self._offsets = (fields["latent"][1] // 4, fields["covariance"][1] // 4)
         self._item_prior = (float(blank["facts"][layout.BIAS_VARIANCE]), float(blank["covariance"][0]))
 
     def score(self, query: Query) -> Floats:
@@ -58,7 +60,7 @@ class Default(Policy[O3ersParameters]):
         rows = self._items.lookup(candidates)
         scores: Floats = kernels.bounds(
             tuple(user[column] for column in _USER),
-            tuple(self._items[column] for column in _ITEM),
+            (self._items["facts"], self._items.data[:, None].view(np.float32), *self._offsets),
             rows,
             self._fading.kept(self._items, rows, now),
             self._item_prior,
@@ -135,7 +137,7 @@ class Default(Policy[O3ersParameters]):
         m = self._users["latent"][self._users.find(user_id), :d]
         n = self._items["latent"][self._items.lookup(items).repeat(lengths), :d]
         fit = (s[:, :d] @ m + np.vecdot(s[:, d:], n)).astype(float)
-        return [fit[a:b] for a, b in pairwise([0, *np.cumsum(lengths).tolist()])]
+        return [fit[a:b] for a, b in pairwise(accumulate(lengths, initial=0))]
 
     def _shared_means(self, row: int) -> tuple[Any, ...]:
         return float(self._shared["likes"][row]), *(self._shared[column][row] for column in _SHARED)

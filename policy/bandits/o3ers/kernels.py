@@ -82,7 +82,8 @@ def bounds(
 ) -> Any:
     """The upper confidence bound of each candidate. `kept` is what forgetting leaves of its row."""
     own, taste, user_latent, user_covariance = user
-    facts, latents, covariances = items
+    # A table's columns are strided, which rules out vector instructions. `floats` is its rows, whole.
+    facts, floats, latent_at, covariance_at = items
     likes, weights, cross, profile = shared
     all_vectors, places = vectors
     size, width = len(user_latent), cross.shape[1]
@@ -108,17 +109,18 @@ def bounds(
     regular = _USER_WIDTH * own[SHOWN] / (own[SHOWN] + _REGULAR)
     count = len(rows)
     scores, of_item, counts = np.empty(count), np.empty(count), np.empty(SIGNALS)
-    ys = np.empty((size, count), np.float32)
+    ys = np.empty((size, count + 16), np.float32)  # padded, or at 1,024 its rows would evict each other
     for n in range(count):
         row, left = rows[n], kept[n]
+        latent, covariance, x = floats[row, latent_at:], floats[row, covariance_at:], all_vectors[places[n]]
         match = content = spread = np.float32(0)
         for k in range(size):
-            ys[k, n] = left * latents[row, k]
+            ys[k, n] = left * latent[k]
             match += z[k] * ys[k, n]
         for j in range(width):
-            content += liking[j] * all_vectors[places[n], j]
+            content += liking[j] * x[j]
         for place in range(len(pairs)):
-            spread += pairs[place] * covariances[row, place]
+            spread += pairs[place] * covariance[place]
         signals(facts, row, likes, counts)
         appeal = left * facts[row, BIAS]
         for j in range(1, SIGNALS):
