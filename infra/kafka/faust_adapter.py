@@ -50,6 +50,12 @@ class _Thread(driver.AIOKafkaConsumerThread):
         """Faust's table manager asks a second after its start, which on a busy machine is before there is a client."""
         return set() if self._consumer is None else super().assignment()
 
+    async def subscribe(self, topics: Any) -> None:
+        """Faust's conductor asks two seconds after its start, which can be too early as well."""
+        while self._consumer is None:
+            await asyncio.sleep(0.05)
+        await super().subscribe(topics)
+
 
 class Consumer(driver.Consumer):
     app: "App"
