@@ -4,7 +4,27 @@ from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 
 # The bins' upper ends, in seconds. Stored counts refer to their places.
-BOUNDS = (0.001, 0.002, 0.003, 0.005, 0.0075, 0.01, 0.015, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600)
+BOUNDS = (
+    0.001,
+    0.002,
+    0.003,
+    0.005,
+    0.0075,
+    0.01,
+    0.015,
+    0.025,
+    0.05,
+    0.1,
+    0.25,
+    0.5,
+    1,
+    2.5,
+    5,
+    10,
+    30,
+    120,
+    600,
+)
 
 
 class Latencies:

@@ -23,7 +23,7 @@ class LoopMetrics(Collector):
         up = {server: outage is None or outage.server != server for server in ("kafka", "database")}
         yield gauge("server_up", "0 while it cannot be reached.", up, "server")
         # Figures that have stood still through an outage would look like health.
-        if look and not outage:
+        if look and not (outage or look.is_stale):
             yield from _flow(look)
             yield from _learning(look)
             yield gauge(

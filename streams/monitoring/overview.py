@@ -12,13 +12,12 @@ from streams.live.servers import Servers
 from streams.monitoring.history import Span
 from streams.monitoring.latency import quantile
 from streams.monitoring.rewards import click_delays, overall_rate, reward_curves
-from streams.monitoring.sampler import Look
+from streams.monitoring.sampler import STALE_AFTER, Look
 from streams.monitoring.verdicts import Verdict, duration, keeping_up, learning, notices
 from streams.monitoring.watcher import Outage
 
 _DEAD_LETTERS = 6
 _RECENT = 10.0  # seconds over which rates are taken
-_STALE_AFTER = 15.0
 
 
 def present(config: Config, look: Look | None, outage: Outage | None) -> dict[str, Any]:
@@ -31,7 +30,7 @@ def present(config: Config, look: Look | None, outage: Outage | None) -> dict[st
             Verdict("bad", f"{server} cannot be reached", outage.reason),
             Verdict("idle", "Not known", since),
         )
-    elif look is None or now > look.sample.time + _STALE_AFTER:
+    elif look is None or look.is_stale:
         verdicts = (Verdict("warning", "Not known", "The servers are slow to answer."),) * 2
     else:
         verdicts = keeping_up(config, look), learning(config, look)
@@ -39,7 +38,7 @@ def present(config: Config, look: Look | None, outage: Outage | None) -> dict[st
         "time": now,
         "name": config.kafka.prefix,
         "window": config.join.window,
-        "stale": bool(outage) or look is None or now > look.sample.time + _STALE_AFTER,
+        "stale": bool(outage) or look is None or look.is_stale,
         "keeping_up": verdicts[0]._asdict(),
         "learning": verdicts[1]._asdict(),
         "notices": notices(config, look) if look and not outage else [],
@@ -115,7 +114,7 @@ def rates(before: Sample, after: Sample) -> dict[str, Any]:
 def _flow(samples: Sequence[Sample], width: int) -> list[dict[str, Any]]:
     """A point for each sample, and an empty one where none were taken, so that the lines break."""
     points: list[dict[str, Any]] = []
-    longest = max(3 * width, _STALE_AFTER)
+    longest = max(3 * width, STALE_AFTER)
     for place, sample in enumerate(samples):
         point = {"time": sample.time, "records": sample.lag, "seconds": sample.lag_seconds}
         if place and sample.time > samples[place - 1].time + longest:

@@ -12,8 +12,8 @@ from policy.experiments.rates import rate_interval
 from schemas.monitoring import Bucket, Result
 from streams.monitoring.history import KEPT
 
-_POINTS = 45
-_SHORTEST_DELAY = 1 / 8
+_POINTS = 30
+_SHORTEST_DELAY = 1 / 32
 
 
 def delay_bin(seconds: float) -> int:

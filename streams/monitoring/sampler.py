@@ -18,8 +18,8 @@ from streams.monitoring.arrivals import Arrivals
 from streams.monitoring.experiments import experiment_reports
 
 MONITOR = "monitor"
-# A process that has not been heard from for this long counts as gone.
-_ALIVE_WITHIN = 15.0
+# After this long without news, a process counts as gone, and a look as out of date.
+STALE_AFTER = 15.0
 _COUNTED: tuple[Stream, ...] = ("items", "users", "requests", "decisions", "clicks", "tags", "outcomes")
 
 
@@ -42,6 +42,10 @@ class Look:
     experiments: list[dict[str, Any]]
 
     @property
+    def is_stale(self) -> bool:
+        return time.time() > self.sample.time + STALE_AFTER
+
+    @property
     def served(self) -> dict[str, float]:
         """When the oldest checkpoint that some decider serves was saved, by policy."""
         names = {name for pulse in self.pulses for name in pulse.served}
@@ -60,7 +64,7 @@ class Sampler:
         counted = servers.cluster.end_offsets(servers.partitions(*_COUNTED))
         with servers.database.read() as connection:
             pulses, latencies = (
-                pulses_since(connection, time.time() - _ALIVE_WITHIN),
+                pulses_since(connection, time.time() - STALE_AFTER),
                 read_latencies(connection),
             )
             models, monitor = live_models(connection), read_state(connection)
@@ -103,10 +107,12 @@ class Sampler:
         ]
 
     def _timestamps(self, offsets: Mapping[Partition, int]) -> dict[Partition, float]:
-        firsts = self._servers.cluster.first_offsets(offsets)
+        cluster = self._servers.cluster
+        firsts, ends = cluster.first_offsets(offsets), cluster.end_offsets(offsets)
         starts = {at: max(offset, firsts[at]) for at, offset in offsets.items()}
         # The offset after it too, since a transaction's marker may stand at the first.
-        records = scan(self._servers.config.kafka, {at: (start, start + 2) for at, start in starts.items()})
+        spans = {at: (start, min(start + 2, ends[at])) for at, start in starts.items()}
+        records = scan(self._servers.config.kafka, spans)
         return {
             (record.origin, record.partition or 0): record.timestamp
             for record in reversed(list(records))

@@ -77,7 +77,7 @@ def learning(config: Config, look: Look) -> Verdict:
         )
         return Verdict("idle", "Nothing learned yet", detail)
     age = look.sample.time - max(look.checkpoints.values())
-    detail = f"{learned:,} impressions learned, and the last checkpoint {duration(max(0.0, age))} ago."
+    detail = f"{learned:,} impressions, saved {duration(max(0.0, age))} ago."
     return (
         Verdict("good", "Learning", detail)
         if age < _BEHIND

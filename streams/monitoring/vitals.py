@@ -47,9 +47,7 @@ class Vitals(Collector):
     latencies: Latencies | None = None
 
     def pulse(self) -> Pulse:
-        pulse = Pulse(
-            f"{socket.gethostname()}:{os.getpid()}:{self.roles[0]}", list(self.roles), self.states()
-        )
+        pulse = Pulse(f"{socket.gethostname()}:{os.getpid()}", list(self.roles), self.states())
         if self.follower:
             pulse.served = {name: model.saved_at for name, model in dict(self.follower.followed).items()}
             pulse.thin_pool = self.follower.decider.thin_pool
@@ -66,7 +64,7 @@ class Vitals(Collector):
                 with database.write() as connection:
                     add_latencies(connection, {place: n - told.get(place, 0) for place, n in counts.items()})
                     if last:
-                        drop_pulse(connection, pulse.name)
+                        drop_pulse(connection, pulse)
                     else:
                         save_pulse(connection, pulse, time.time())
                 told.update(counts)

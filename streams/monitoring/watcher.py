@@ -58,8 +58,11 @@ class Watcher:
         except UserError as error:
             if self.outage is None:
                 logger.warning("The monitor is waiting: %s", error)
+            # Of the refusals, only the database's come with their cause.
             is_database = isinstance(error, DatabaseDown) or error.__cause__ is not None
             self.outage = Outage("database" if is_database else "kafka", str(error))
+        except Exception:
+            logger.exception("The monitor could not take a sample.")
         else:
             self.look, self.outage = look, None
 

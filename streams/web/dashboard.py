@@ -33,7 +33,8 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-cache",
 }
-_FRESH_FOR = 1.0
+# For the finest span, and for the others. Drawing them up takes the interpreter from the gateway.
+_FRESH_FOR, _COARSE_FRESH_FOR = 2.0, 10.0
 _DATABASE_WITHIN = 2.0
 
 
@@ -59,7 +60,7 @@ def _json(value: Any) -> web.Response:
 
 
 class _Overview:
-    """However many browsers are open, the database is asked once a second at most, for each span."""
+    """However many browsers are open, the database is asked only now and then."""
 
     def __init__(self, servers: Servers, watcher: Watcher) -> None:
         self._servers, self._watcher = servers, watcher
@@ -71,10 +72,11 @@ class _Overview:
         if span not in SPANS:
             return refusal(400, f"span: use one of {', '.join(SPANS)}")
         began, load = self._loads.get(span, (0.0, None))
-        if load is None or (load.done() and time.monotonic() > began + _FRESH_FOR):
+        fresh_for = _FRESH_FOR if SPANS[span].width == 1 else _COARSE_FRESH_FOR
+        if load is None or (load.done() and time.monotonic() > began + fresh_for):
             load = asyncio.create_task(self._load(span))
             self._loads[span] = time.monotonic(), load
-        await asyncio.wait([load], timeout=_DATABASE_WITHIN)
+            await asyncio.wait([load], timeout=_DATABASE_WITHIN)
         now = present(self._servers.config, self._watcher.look, self._watcher.outage)
         return _json(now | self._past.get(span, {}))
 

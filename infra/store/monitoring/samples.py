@@ -36,12 +36,17 @@ def samples_since(connection: Connection, width: int, since: float) -> list[Samp
 
 def save_pulse(connection: Connection, pulse: Pulse, now: float) -> None:
     fresh = {"at": now, "data": encode(pulse)}
-    insert = upsert(connection, heartbeats).values(name=pulse.name, **fresh)
+    insert = upsert(connection, heartbeats).values(name=_key(pulse), **fresh)
     connection.execute(insert.on_conflict_do_update(index_elements=["name"], set_=fresh))
 
 
-def drop_pulse(connection: Connection, name: str) -> None:
-    connection.execute(sa.delete(heartbeats).where(heartbeats.c.name == name))
+def drop_pulse(connection: Connection, pulse: Pulse) -> None:
+    connection.execute(sa.delete(heartbeats).where(heartbeats.c.name == _key(pulse)))
+
+
+def _key(pulse: Pulse) -> str:
+    """The demo has a worker and a server in one process."""
+    return " ".join([pulse.name, *pulse.roles])
 
 
 def drop_dead_pulses(connection: Connection, now: float) -> None:

@@ -33,7 +33,7 @@ class Chart {
     if (shape === this.shape) return this.plot.setData(data);
     this.plot?.destroy();
     this.shape = shape;
-    this.plot = new uPlot({ ...this.size(), legend: { show: false }, padding: [8, 14, 0, 0], ...options }, data, this.area);
+    this.plot = new uPlot({ ...this.size(), legend: { show: false }, padding: [8, 24, 0, 0], ...options }, data, this.area);
   }
 
   label(entries, ...more) {
@@ -80,7 +80,7 @@ export class TimeChart extends Chart {
       },
       axes: [
         axis({ values: timeLabels, size: 26, space: 80, grid: { show: false } }),
-        axis({ values: (_, ticks) => ticks.map((tick) => this.format(tick)), size: 54, space: 34 }),
+        axis({ values: (_, ticks) => ticks.map((tick) => this.format(tick)), size: 50, space: 34 }),
       ],
       cursor: { y: false, drag: { x: false }, points: { show: false } },
       hooks: { setCursor: [describe], draw: [describe] },

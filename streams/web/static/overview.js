@@ -36,6 +36,11 @@ function verdict(id, { level, headline, detail }) {
   fill(card.querySelector("p"), new Text(detail));
 }
 
+function trend({ learning, rewards }) {
+  const known = learning.level === "good" && rewards?.times.length > 1;
+  return known ? ` The reward rate went from ${rate(rewards.first)} to ${rate(rewards.last)}.` : "";
+}
+
 function tiles({ status, recent, rewards, policies }) {
   const ages = (name) => Object.values(policies).map((policy) => policy[name]).filter((age) => age != null);
   const oldest = (name) => duration(ages(name).length ? Math.max(...ages(name)) : null);
@@ -45,7 +50,7 @@ function tiles({ status, recent, rewards, policies }) {
     ["Decisions/s", short(recent?.written.decisions)],
     ["Latency, p99", duration(recent?.latency.p99)],
     ["Reward rate", rate(rewards?.last)],
-    ["Served model age", oldest("served_age")],
+    ["Model age", oldest("served_age")],
     ["Open joins", short(status.open_slates)],
     ["Late clicks", short(counts.late)],
     ["Duplicates", short(counts.duplicates)],
@@ -75,7 +80,7 @@ function draw(view) {
   document.title = `${view.keeping_up.headline} · Slateloop`;
   byId("name").textContent = view.name;
   verdict("keeping-up", view.keeping_up);
-  verdict("learning", view.learning);
+  verdict("learning", { ...view.learning, detail: view.learning.detail + trend(view) });
   fill(byId("notices"), ...view.notices.map((notice) => el("li", {}, notice)));
   byId("figures").classList.toggle("stale", view.stale);
   if (!view.status) return;

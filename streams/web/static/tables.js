@@ -28,7 +28,7 @@ export function stages(view, detailed) {
 export const policies = (view) =>
   table(
     [
-      ["Policy", (row) => el("span", { title: `version ${row.version}` }, row.name, el("span", { className: "quiet" }, ` ${row.kind}`))],
+      ["Policy", (row) => el("span", { title: `version ${row.version}` }, row.name, el("span", { className: "quiet" }, row.kind === row.name ? "" : ` ${row.kind}`))],
       ["Share", (row) => (row.share ? percent(row.share) : "shadow"), "number"],
       ["Learned from", (row) => whole(row.impressions), "number"],
       ["Checkpoint age", (row) => (view.status.paused.includes(row.name) ? state("warning", "paused") : duration(row.checkpoint_age)), "number"],
