@@ -5,16 +5,15 @@ from collections.abc import Collection
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from infra.store.bulk import upsert
+from infra.store.bulk import select_among, upsert
 from infra.store.tables import key, metadata
 
 imported = sa.Table("imported", metadata, key("request_id", sa.Text))
 
-_FIND = sa.select(imported.c.request_id).where(imported.c.request_id == sa.bindparam("request_id"))
 
-
-def is_imported(connection: Connection, request_id: str) -> bool:
-    return connection.scalar(_FIND, {"request_id": request_id}) is not None
+def imported_among(connection: Connection, request_ids: Collection[str]) -> set[str]:
+    column = imported.c.request_id
+    return {request_id for (request_id,) in select_among(connection, column, request_ids, column)}
 
 
 def save_imported(connection: Connection, request_ids: Collection[str]) -> None:

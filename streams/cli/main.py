@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from threadpoolctl import threadpool_limits
 
-from schemas.errors import UserError
+from schemas.errors import UserError, printable
 
 # Each has a module of its name beside this one, with a Typer `app`. Only the one that runs is imported.
 COMMANDS = (
@@ -61,7 +61,7 @@ def main() -> None:
     try:
         sys.exit(root(arguments, prog_name="slateloop", standalone_mode=False))
     except UserError as error:
-        print(f"slateloop: {error}", file=sys.stderr)
+        print(f"slateloop: {printable(str(error))}", file=sys.stderr)
         sys.exit(2)
     except typer.TyperException as error:
         print(f"slateloop: {error.format_message()} See --help.", file=sys.stderr)

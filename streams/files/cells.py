@@ -21,6 +21,9 @@ _BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 _MISSING = {"na", "n/a", "#n/a", "nan", "null", "none", "\\n", "-", "–", "—"}
 # Leading zeros, or more digits than a quantity has, make a code.
 _CODE = re.compile(r"0\d+|\d{16,}")
+_FAILED_NUMBER = re.compile(r"(?i)[+-]?inf(inity)?|#(DIV/0!|VALUE!|REF!|NUM!|NAME\?|#+)")
+# A column of numbers may have this share of other texts. They are mistakes in their rows, and don't make it text.
+_STRAY_SHARE = 0.1
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d\d")
 
 
@@ -60,11 +63,11 @@ class Cells:
         texts = self._texts(column)
         if texts and all(text.lower() in _BOOLEANS for text in texts):
             return Reading("boolean", _boolean)
-        others = [text for text in texts if not numbers.is_number(text)]
-        if texts and not others and not any(_CODE.fullmatch(text) for text in texts):
-            return Reading("number", self._numbers(column))
+        others = [text for text in texts if not (numbers.is_number(text) or _FAILED_NUMBER.fullmatch(text))]
         if any(separator in text or _literal_list(text) for text in others):
             return Reading("list", self._lists(column, ""))
+        if texts and len(others) <= len(texts) * _STRAY_SHARE and not any(map(_CODE.fullmatch, texts)):
+            return Reading("number", self._numbers(column, "; if the column is text, name it with --text"))
         if 0 < len(others) <= len(texts) / 2:
             logger.warning("%s is no number, so the whole column is text.", self._place(column, others[0]))
         return Reading("text", _as_it_is)
@@ -126,7 +129,7 @@ class Cells:
 
         return lambda cell: read(str(cell))
 
-    def _numbers(self, column: int) -> Callable[[Any], Any]:
+    def _numbers(self, column: int, advice: str = "") -> Callable[[Any], Any]:
         mark = self._layout.decimal or self._decimal_mark(column)
 
         def read(cell: Any) -> Any:
@@ -135,7 +138,7 @@ class Cells:
             text = str(cell).lower()
             number = _BOOLEANS[text] if text in _BOOLEANS else numbers.read_number(text, mark)
             if number is None and text not in _MISSING:
-                raise ValueError(f"{str(cell)[:40]!r} is not a number with the decimal mark {mark!r}")
+                raise ValueError(f"{str(cell)[:40]!r} is not a number with the decimal mark {mark!r}{advice}")
             return number
 
         return read

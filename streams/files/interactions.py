@@ -88,8 +88,11 @@ class Interactions:
     def _negatives(self, name: str, rows: list[Interaction]) -> "_Negatives | None":
         if not rows or not all(row.is_click for row in rows):
             return None
-        if len({row.reward for row in rows}) > 1:
-            return None  # Graded rewards tell better from worse by themselves.
+        if len({(row.reward, row.action) for row in rows}) > 1:
+            logger.warning(
+                "%s has no unclicked row, so its rewards alone tell good from bad.", printable(name)
+            )
+            return None
         count = self._layout.negatives
         effect = (
             f"so each is given {count} of its other items as shown and not clicked. Those are drawn at random, "
@@ -145,9 +148,12 @@ def _events(
         return row.line, {field: value for field, value in whole.items() if value is not None}
 
     yield event("decision", first, policy=PAST_POLICY, items=items)
-    for row in slate:
+    for number, row in enumerate(slate):
         if row.is_click:
-            yield event("click", row, item_id=row.item_id, reward=row.reward, action=row.action)
+            event_id = xxh3_128_hexdigest(f"{request_id}:{number}".encode())
+            yield event(
+                "click", row, item_id=row.item_id, reward=row.reward, action=row.action, event_id=event_id
+            )
     # Silence has to count under join.require_seen too.
     clicked = {row.item_id for row in slate if row.is_click and row.action is None}
     for item_id in positions:

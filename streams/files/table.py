@@ -3,18 +3,22 @@
 import csv
 import io
 import itertools
+import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from schemas import limits
-from schemas.errors import UserError
+from schemas.errors import UserError, printable
 from schemas.records import Record
 from streams.files.columns import header_key, id_headers
 from streams.files.layout import Layout
 from streams.files.lines import Line, not_utf8
 from streams.stages.intake import BadRecord, decode
 
+logger = logging.getLogger(__name__)
+
+_TOTALS = ("total", "totals", "grandtotal", "sum")
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50
 
@@ -54,6 +58,8 @@ def csv_table(name: str, lines: Iterable[Line], layout: Layout) -> Table:
         # Files that were joined end to end repeat their header.
         if not any(cells) or (header_key(cells[0] or "") == keys[0] and _keys(cells[:width]) == keys):
             continue
+        if source[0].startswith("```"):
+            continue
         if any(cells[width:]):
             fault = (
                 f"the row has {len(cells)} cells and the header {width}; quote cells that hold {delimiter!r}"
@@ -61,6 +67,9 @@ def csv_table(name: str, lines: Iterable[Line], layout: Layout) -> Table:
             table.broken.append(Record(name, None, line, "".join(source).rstrip().encode(), fault=fault))
         else:
             table.add(line, cells[:width] + [None] * (width - len(cells)))
+    if table.rows and header_key(table.rows[-1][0] or "") in _TOTALS:
+        table.rows.pop()
+        logger.warning("%s, line %d: left out as a row of totals.", printable(name), table.lines.pop())
     return table
 
 

@@ -91,8 +91,8 @@ class Intake:
     def read(self, record: Record, topic_type: str | None, wall: float) -> InputEvent:
         """The record's event. `topic_type` is None in a file, where an event may be left without a time."""
         name, fields = self.fields(record, topic_type)
-        if name == "click" and self._actions:
-            self._refuse_other_action(fields.get("action"))
+        if name == "click" and self._actions and fields.get("action") is not None:
+            fields["action"] = self._our_action(str(fields["action"]))
         try:
             event = INPUT_TYPES[name].model_validate(fields)
         except ValidationError as error:
@@ -113,8 +113,6 @@ class Intake:
         name = topic_type or type_of(fields)
         if name in self._mappings and fields.get(MAPPED) is not True:
             fields = rename(fields, name, self._mappings[name])
-        if name == "click" and self._actions and isinstance(action := fields.get("action"), str | int):
-            fields["action"] = self._actions.get(str(action), action)
         return name, fields
 
     def read_decision(self, record: Record, wall: float) -> Shown | None:
@@ -143,9 +141,10 @@ class Intake:
             context=present(decision.context),
         )
 
-    def _refuse_other_action(self, action: object) -> None:
-        if action is not None and str(action) not in self._counted:
-            raise Ignored(f"action: {action!a:.60} is not in mapping.actions")
+    def _our_action(self, theirs: str) -> str:
+        if (action := self._actions.get(theirs, theirs)) not in self._counted:
+            raise Ignored(f"action: {theirs!a:.60} is not in mapping.actions")
+        return action
 
     def _refuse_future(self, time: float, wall: float) -> None:
         if time > wall + self._max_future:

@@ -9,23 +9,24 @@ from functools import partial
 import msgspec
 from confluent_kafka import KafkaError, Message
 
-from infra.kafka.publisher import Publisher
-from infra.store.database import DatabaseDown
+from infra.kafka.publisher import Delivered, Publisher
 from infra.store.dead_letters import save_dead_letters
-from infra.store.imports import is_imported, save_imported
+from infra.store.imports import imported_among, save_imported
 from infra.store.migrate import require_current
 from schemas.config.servers import Stream
-from schemas.events import Click, Decision, InputEvent
+from schemas.errors import UserError
+from schemas.events import Click, Decision
 from schemas.records import Record, Rejection
 from streams.files.interactions import PAST_POLICY
 from streams.live.servers import INPUTS, Servers
 from streams.stages.intake import BadRecord, Ignored, Intake
-from streams.topics.routing import route
+from streams.topics.routing import Routed, route
 
 _ACKNOWLEDGED_WITHIN = 60.0
-_SETTLE_EVERY = 0.5
+_STORE_EVERY = 0.5
 # Less than the publisher's queue, on which it would wait for ever in an outage.
-_SETTLE_BYTES = 8 * 2**20
+_FLUSH_BYTES = 8 * 2**20
+_PAST_AT_A_TIME = 1000
 
 
 class Sender:
@@ -39,31 +40,27 @@ class Sender:
         self._found: set[Stream] = set()
         self._has_database = self._in_catalog = False
         self._letters: list[Rejection] = []
-        self._imports: list[str] = []
-        self._known_import: str | None = None
-        self._settled_at, self._unsettled_bytes = 0.0, 0
+        self._past: dict[str, list[tuple[Record, Routed]]] = {}  # each decision with its clicks
+        self._store_at, self._queued_bytes = 0.0, 0
 
     def send(self, records: Iterable[Record]) -> None:
         """Returns once Kafka has every record, as an event or as a dead letter."""
         try:
             for record in records:
-                self._send(record)
-                self._unsettled_bytes += len(record.value or b"") + 100
-                if (
-                    self._unsettled_bytes > _SETTLE_BYTES
-                    or time.monotonic() > self._settled_at + _SETTLE_EVERY
-                ):
+                self._take(record)
+                if self._queued_bytes > _FLUSH_BYTES:
                     self._flush()
+                if self._letters and time.monotonic() > self._store_at:
                     # Letters wait here for a database that is away, while the other lines go on.
-                    with contextlib.suppress(DatabaseDown):
-                        self._store(self._imports[:-1])
-                    self._settled_at, self._unsettled_bytes = time.monotonic(), 0
+                    with contextlib.suppress(UserError):
+                        self._store_letters()
+                    self._store_at = time.monotonic() + _STORE_EVERY
+            self._send_past()
         finally:
             self._flush()
-            self._store([])
-        self._store(self._imports)
+            self._store_letters()
 
-    def _send(self, record: Record) -> None:
+    def _take(self, record: Record) -> None:
         try:
             event = self._intake.read(record, None, time.time())
             routed = route(event, record.value or b"")
@@ -73,31 +70,38 @@ class Sender:
         except BadRecord as error:
             self._reject(Rejection(record, str(error)))
             return
-        if self._was_imported(event):
+        if isinstance(event, Decision) and event.policy == PAST_POLICY:
+            if len(self._past) >= _PAST_AT_A_TIME:
+                self._send_past()
+            self._past.setdefault(event.request_id, []).append((record, routed))
+        elif isinstance(event, Click) and event.request_id in self._past:
+            self._past[event.request_id].append((record, routed))
+        else:
+            self._send_past()
+            self._publish(record, routed)
+
+    def _send_past(self) -> None:
+        """The join forgets an id soon after the request's time, which for these is long ago. So we remember."""
+        if not self._past:
             return
+        self._require_database()
+        with self._servers.database.read() as connection:
+            known = imported_among(connection, self._past)
+        new = {request_id: events for request_id, events in self._past.items() if request_id not in known}
+        self._past, self.repeated = {}, self.repeated + len(known)
+        for events in new.values():
+            for record, routed in events:
+                self._publish(record, routed)
+        self._flush()
+        with self._servers.database.write() as connection:
+            save_imported(connection, new)
+
+    def _publish(self, record: Record, routed: Routed) -> None:
         in_catalog = routed.stream in INPUTS["featurize"]
         if self._in_catalog and not in_catalog:
             self._flush()
         self._in_catalog = in_catalog
-        self._require_topic(routed.stream)
-        routed.publish(self._publisher, partial(self._delivered, record, routed.stream))
-
-    def _was_imported(self, event: InputEvent) -> bool:
-        """The join forgets a request's id a day after the request, which for old ones is at once."""
-        if isinstance(event, Decision) and event.policy == PAST_POLICY:
-            self._require_database()
-            with self._servers.database.read() as connection:
-                known = is_imported(connection, event.request_id)
-            self._known_import = event.request_id if known else None
-            self.repeated += known
-            if not known:
-                self._imports.append(event.request_id)
-            return known
-        return (
-            isinstance(event, Click)
-            and event.request_id is not None
-            and event.request_id == self._known_import
-        )
+        self._queue(routed, partial(self._delivered, record, routed.stream))
 
     def _delivered(self, record: Record, stream: Stream, error: KafkaError | None, message: Message) -> None:
         if error is None:
@@ -111,25 +115,25 @@ class Sender:
         self.rejected += 1
         self._on_rejection(rejection)
         self._letters.append(rejection)
-        self._require_topic("dead-letters")
-        self._publisher.send("dead-letters", rejection.id, msgspec.json.encode(rejection.dead_letter()))
+        self._queue(Routed("dead-letters", rejection.id, msgspec.json.encode(rejection.dead_letter())))
+
+    def _queue(self, routed: Routed, on_delivery: Delivered | None = None) -> None:
+        if routed.stream not in self._found:
+            self._servers.partitions(routed.stream)
+            self._found.add(routed.stream)
+        routed.publish(self._publisher, on_delivery)
+        self._queued_bytes += len(routed.value or b"") + 100
 
     def _flush(self) -> None:
         self._publisher.flush(_ACKNOWLEDGED_WITHIN)
+        self._queued_bytes = 0
 
-    def _store(self, imports: list[str]) -> None:
-        """`imports` are the first of those noted, whose clicks Kafka has too."""
-        if self._letters or imports:
+    def _store_letters(self) -> None:
+        if self._letters:
             self._require_database()
             with self._servers.database.write() as connection:
                 save_dead_letters(connection, self._letters)
-                save_imported(connection, imports)
-            self._letters, self._imports = [], self._imports[len(imports) :]
-
-    def _require_topic(self, stream: Stream) -> None:
-        if stream not in self._found:
-            self._servers.partitions(stream)
-            self._found.add(stream)
+            self._letters = []
 
     def _require_database(self) -> None:
         if not self._has_database:

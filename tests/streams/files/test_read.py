@@ -95,6 +95,8 @@ SAVED = {
     "data frame": "".join(f"{n},{line}" for n, line in zip(("", 0, 1), (HEADER, *ROWS), strict=True)).replace(
         "kitchen|gift", "\"['kitchen', 'gift']\""
     ),
+    "totals": CLEAN + "Total,,1252.5,,,,\n",
+    "pasted from a chat": f"```csv\n{CLEAN}```\n",
     "money": CLEAN.replace("1249.5", '"$1,249.50"').replace(",3,", ",3.00 €,"),
     "day first": CLEAN.replace("2025-03-14", "14/03/2025").replace("2025-03-02", "02/03/2025"),
     "month first": CLEAN.replace("2025-03-14", "3/14/25").replace("2025-03-02", "3/2/25"),
@@ -144,6 +146,13 @@ def test_what_can_be_read_in_two_ways_needs_an_option(read):
     with pytest.raises(UserError, match=r"line 3: price: '1.234'.*--decimal"):
         read(prices)
     assert [read(prices, decimal=mark)[1]["features"]["price"] for mark in ".,"] == [1.234, 1234]
+
+
+@pytest.mark.parametrize(("stray", "rows"), [("#DIV/0!", 1), ("inf", 1), ("about 12", 20)])
+def test_a_stray_cell_is_its_rows_fault_and_leaves_the_column_numbers(read, stray, rows):
+    bad, *good = read(f"item_id,price\nx,{stray}\n" + "".join(f"i{n},{n}.5\n" for n in range(rows)))
+    assert bad.startswith(f"2: price: {stray!r} is not a number")
+    assert [each["features"]["price"] for each in good] == [n + 0.5 for n in range(rows)]
 
 
 def test_options_name_the_columns(read):

@@ -34,7 +34,11 @@ for module in (dead_letters, pipe, send, tail):
 
 @pytest.fixture
 def live(any_tables, tmp_path):
-    settings = {"kafka": {"partitions": 2}, "policies": {"main": {"kind": "linucb"}}}
+    settings = {
+        "kafka": {"partitions": 2},
+        "join": {"window": "2s"},
+        "policies": {"main": {"kind": "linucb"}},
+    }
     with Live(tmp_path, any_tables, settings) as live:
         yield live
 
