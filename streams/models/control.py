@@ -18,6 +18,7 @@ from streams.live.generations import change_spec, misfit, put_to_rest, start_gen
 from streams.live.servers import INPUTS, Servers
 from streams.models.keeper import bases
 from streams.replay.log import Place, log_span, reaches, read_log
+from streams.stages.learn import unlearned
 
 _ROLLBACK = "rollback to"
 
@@ -158,12 +159,12 @@ def _bad_hours(
 def _unlearned_times(servers: Servers, start: StoredModel) -> Iterator[float]:
     with servers.database.read() as connection:
         yield from (shown.time for shown in unfinished.open_decisions(connection))
-    first, end = log_span(servers)
+    spec, (first, end) = start.model_spec, log_span(servers)
     place = Place.of(start) if start.next_offset >= first else Place(0, first)
     for record, _ in read_log(servers, place, end):
         # A late click on an impression from the good hours is still welcome.
         yield from (
             entry.decided_at
-            for entry in record.entries
+            for entry in unlearned(record, spec)
             if isinstance(entry, Observation) and entry.kind != "correction"
         )
