@@ -18,6 +18,8 @@ from streams.live.status import read_status
 # Feedback that piles up is learned too late to help, and the embedded broker drops what lies too far back.
 _MOST_UNANSWERED = 128
 _MOST_UNLEARNED_SLATES = 1000
+# On a first run the policy's kernels are compiled, and visits until then would only pile up.
+_MOST_SLATES_BEFORE_LEARNING = 50
 _EMBEDDED_CATALOGUE_STEP = 1000
 _LOOK_EVERY = 0.2
 _PATIENCE = 120.0
@@ -40,7 +42,7 @@ class Demo:
         self.profiles: dict[str, UserEvent] = {}
         self.history = [Totals()]
         self.status, _ = read_status(servers)
-        self.elapsed = 0.0  # since the first decision
+        self.elapsed = 0.0  # since the first outcome was learned
         self._worker, self._stopping, self._watch = worker, stopping, watch
         self._embedded = servers.cluster.is_embedded
         self._began: float | None = None
@@ -130,10 +132,8 @@ class Demo:
     def _is_behind(self, slate_size: int) -> bool:
         learned = self.status["policies"]
         unlearned = max(self.owed(name)[0] - learned[name]["impressions"] for name in learned)
-        return (
-            len(self.platform.unanswered) >= _MOST_UNANSWERED
-            or unlearned >= _MOST_UNLEARNED_SLATES * slate_size
-        )
+        most = _MOST_UNLEARNED_SLATES if self._began else _MOST_SLATES_BEFORE_LEARNING
+        return len(self.platform.unanswered) >= _MOST_UNANSWERED or unlearned >= most * slate_size
 
     def _catch_up(self) -> None:
         self.platform.flush()
@@ -159,6 +159,7 @@ class Demo:
             raise UserError(f"nothing has moved for {_PATIENCE:g} s; check that the servers are well")
         if (totals := self.platform.totals) != self.history[-1]:
             self.history.append(totals)
+        if any(learned["impressions"] for learned in status["policies"].values()):
             self._began = self._began or now
         self.elapsed = now - (self._began or now)
         self._watch(self)
