@@ -23,7 +23,7 @@ VARIANTS = {"O³ERS as printed": {"kind": "o3ers", "variant": "paper"}, "O³ERS 
 ABLATIONS = {"without tags": {"tag_weight": 0}, "without exploring": {"alpha": 0}}
 TRUE_DIMENSION = 5
 DIMENSIONS = (1, 3, 5, 7)
-SPARSITIES = (0.1, 0.5, 0.9)
+SPARSITIES = (0.0, 0.5, 0.9)
 CLOUD_MEASURES = ("precision", "recall", "ndcg")
 SMOOTHED = "Smoothed counts"
 
@@ -192,6 +192,6 @@ def table_3(lab: Lab, page: Page, data: Path) -> None:
             lead(title, variant) > 1
         ).all(axis=(0, 1))
         claims[
-            f"Its standing against the rival is better at 90% than at 10%, in every measure, on {title}"
+            f"Its standing against the rival is better at 90% than at 0%, in every measure, on {title}"
         ] = lambda variant, title=title: (lead(title, variant)[-1] > lead(title, variant)[0]).all(axis=0)
     _claims(page, "table-3", claims)
