@@ -46,16 +46,6 @@ class _Thread(driver.AIOKafkaConsumerThread):
     def _create_worker_consumer(self, transport: Any) -> aiokafka.AIOKafkaConsumer:
         return aiokafka.AIOKafkaConsumer(**self.app.consumer_settings)  # type: ignore[attr-defined]
 
-    def assignment(self) -> set[Any]:
-        """Faust's table manager asks a second after its start, which on a busy machine is before there is a client."""
-        return set() if self._consumer is None else super().assignment()
-
-    async def subscribe(self, topics: Any) -> None:
-        """Faust's conductor asks two seconds after its start, which can be too early as well."""
-        while self._consumer is None:
-            await asyncio.sleep(0.05)
-        await super().subscribe(topics)
-
 
 class Consumer(driver.Consumer):
     app: "App"
@@ -202,6 +192,9 @@ class App(faust.App):
                 await feed.on_batch(batch)
 
         self.agent(self.topic(*topics, value_serializer="raw", acks=False), name=name)(agent)
+        # Faust makes these on first use, with no lock. A health check on another thread would get a second
+        # consumer, which is never started.
+        self._parts = self.consumer, self._fetcher
 
     def _new_transport(self) -> _Transport:
         return _Transport(self.conf.broker_consumer, self, loop=self.loop)
@@ -209,7 +202,7 @@ class App(faust.App):
     @property
     def failure(self) -> BaseException | None:
         """What crashed it, if anything has."""
-        return self._crash_reason or self.consumer._crash_reason or self._fetcher._crash_reason
+        return next((each._crash_reason for each in (self, *self._parts) if each._crash_reason), None)
 
 
 async def _fill_up(
