@@ -56,11 +56,12 @@ class Clouds:
             if len(wanted) < counts.CATALOGUE_SLOTS and (key := tag_key(spelling)):
                 wanted.setdefault(key, " ".join(spelling.split()))
         items = self._items
-        if not wanted and not items["listed"][items.find(item_id)]:
-            return
-        row = items.touch(item_id)
+        row = items.find(item_id)
         slots = zip(items["ids"][row].tolist(), items["spellings"][row].tolist(), strict=True)
         before = {tag: spelt for tag, spelt in slots if spelt}
+        if before == {tag_id(key): spelling_id(spelling) for key, spelling in wanted.items()}:
+            return
+        row = items.touch(item_id)
         for tag, spelt in before.items():
             self._vocabulary.delist(tag, spelt)
         items["spellings"][row] = 0

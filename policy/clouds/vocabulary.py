@@ -11,6 +11,7 @@ from schemas.tags import tag_key
 
 COMMON_TAGS = 16
 COMMON_TAGGERS = 3  # the fewest that make a tag common
+_MOST_CHANGES = 10_000  # a learner serves no clouds, and would otherwise pile up changed keys for ever
 
 
 def tag_id(key: str) -> int:
@@ -43,6 +44,8 @@ class Vocabulary:
     def use(self, use: TagUse) -> None:
         _add(self._spellings, use.spelling, uses=use.uses)
         _add(self.tags, use.key, uses=use.uses, taggers=use.taggers)
+        if len(self._changed_spellings) > _MOST_CHANGES:
+            self.refresh()
 
     def enlist(self, key: str, spelling: str) -> None:
         _add(self._spellings, spelling, listed=1)

@@ -11,7 +11,7 @@ from policy.arrays import Floats
 def uniform_starts(table: str, keys: Sequence[str], size: int) -> Floats:
     """(keys, size) from U(0, 1). They follow from the keys, so a decider knows them without a row."""
     digests = b"".join(shake_128(f"{table}/{key}".encode()).digest(2 * size) for key in keys)
-    return np.frombuffer(digests, "<u2").reshape(len(keys), size) / 2**16
+    return np.asarray(np.frombuffer(digests, "<u2").reshape(len(keys), size) / 2**16)
 
 
 def centred_start(table: str, key: str, size: int) -> Floats:
