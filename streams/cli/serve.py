@@ -1,3 +1,4 @@
+import os
 import signal
 from typing import Annotated
 
@@ -31,3 +32,5 @@ def serve(
     server.run()
     if as_json:
         print_json({"url": server.url})
+    # A thread that is stuck on a server that is away must not keep the process alive.
+    os._exit(0)

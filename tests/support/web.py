@@ -2,6 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
 
 from streams.web.server import Server
 from tests.support.waiting import wait_until
@@ -14,7 +16,19 @@ def serving(config):
     with ThreadPoolExecutor(1) as thread:
         running = thread.submit(server.run)
         try:
-            yield wait_until(lambda: running.result() if running.done() else server.url, "the server to start")
+            yield wait_until(
+                lambda: running.result() if running.done() else server.url, "the server to start"
+            )
         finally:
             server.stopping.set()
             running.result()
+
+
+def get(url, token=None):
+    """The status and the text."""
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    try:
+        with urlopen(Request(url, headers=headers), timeout=60) as response:
+            return response.status, response.read().decode()
+    except HTTPError as error:
+        return error.code, error.read().decode()

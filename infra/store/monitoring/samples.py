@@ -67,7 +67,7 @@ def add_latencies(connection: Connection, counts: Mapping[int, int]) -> None:
 
 
 def read_latencies(connection: Connection) -> dict[int, int]:
-    return dict(connection.execute(sa.select(latencies)).tuples().all())
+    return {row[0]: row[1] for row in connection.execute(sa.select(latencies))}
 
 
 def latest_dead_letters(connection: Connection, count: int) -> list[dict[str, Any]]:
