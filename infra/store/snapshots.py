@@ -24,7 +24,7 @@ _rows = model_rows.c
 def snapshots(connection: Connection, name: str | None = None) -> list[StoredModel]:
     """Oldest first."""
     named = models.c.name != _DISCARDED if name is None else models.c.name == name
-    query = sa.select(models).where(~models.c.live, named).order_by(models.c.id)
+    query = sa.select(models).where(~models.c.live, named).order_by(models.c.saved_at, models.c.id)
     return [StoredModel(*row) for row in connection.execute(query)]
 
 

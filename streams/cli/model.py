@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from rich.table import Table
+from rich.table import Column, Table
 
 from infra.store.models import StoredModel, live_models
 from infra.store.snapshots import snapshots
@@ -41,7 +41,15 @@ def list_models(name: Name = None, config_file: ConfigOption = None, as_json: Js
         print_json({"models": [_described(each) for each in stored]})
         return
     table = Table(
-        "policy", "snapshot", "version", "impressions", "rate", "learned to", "note", box=None, pad_edge=False
+        "policy",
+        "snapshot",
+        "version",
+        "impressions",
+        Column("rate", min_width=6),
+        Column("learned to", min_width=20),
+        "note",
+        box=None,
+        pad_edge=False,
     )
     for each in stored:
         table.add_row(

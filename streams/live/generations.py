@@ -106,7 +106,8 @@ def start_generation(
     if (live and (live.id, live.generation)) != (before and (before.id, before.generation)):
         raise Superseded(staged.name)
     if live:
-        overwrite(connection, replace(live, live=False, paused=False, note=f"before {staged.note}"))
+        kept = replace(live, live=False, paused=False, saved_at=staged.saved_at, note=f"before {staged.note}")
+        overwrite(connection, kept)
     overwrite(connection, replace(start, scrubbed=False))
     paused = bool(live and live.paused and not resume)
     return overwrite(connection, replace(staged, live=True, paused=paused, scrubbed=False))

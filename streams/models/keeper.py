@@ -67,7 +67,8 @@ class Keeper:
 
     def keep(self) -> None:
         with self._database.read() as connection:
-            live, kept = live_models(connection).get(self._policy), snapshots(connection, self._policy)
+            # In this order, the start of a generation that begins meanwhile is not among those to prune.
+            kept, live = snapshots(connection, self._policy), live_models(connection).get(self._policy)
             if live is None:
                 return
             # An erasure changes snapshots. A copy made before the learner has reached it would be changed too.

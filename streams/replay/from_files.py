@@ -97,7 +97,7 @@ class FileReplay:
                     )
 
     def _sort(self, records: Iterable[Record], ordering: Ordering) -> None:
-        latest = None
+        latest, done = None, 0
         for done, record in enumerate(records, 1):
             try:
                 event = self._read(record)
@@ -112,6 +112,7 @@ class FileReplay:
                     latest = event.time if latest is None else max(latest, event.time)
                 ordering.add(event, record)
             self._progress("Sorting the files", done, None)
+        self._progress("Sorting the files", done, done)
 
     def _read(self, record: Record) -> Event | None:
         """None for what has no part in learning."""

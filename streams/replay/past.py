@@ -1,5 +1,6 @@
 """Vectors for outcomes that were logged before their feature set existed, from metadata as it stood then."""
 
+import math
 import sqlite3
 from collections.abc import Callable, Iterable
 from functools import lru_cache
@@ -62,6 +63,11 @@ class Past:
     def _describe(self, row: int, features: FeatureSet) -> Item:
         """No more of the item than its vector."""
         item = decode_item(self._data(row))
+        if item.image and features.network and features.network.name not in item.image_embeddings:
+            # A network that came later has embedded only the item's latest version.
+            latest = decode_item(self._data(self._version("item", item.item_id, math.inf) or row))
+            if latest.image == item.image:
+                item.image_embeddings = latest.image_embeddings
         return Item(item.item_id, 0, 0.0, 0.0, vectors={features.key: features.item(item).tobytes()})
 
     def _data(self, row: int) -> bytes:

@@ -1,5 +1,6 @@
 """A small shop's past, with its own count of what is to be learned, and a look at stored models."""
 
+import json
 import random
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -8,6 +9,7 @@ import sqlalchemy as sa
 
 from infra.store.models import live_models, load_model
 from infra.store.tables import model_rows
+from schemas.records import Record
 from streams.live.worker import ROLES, Worker
 from tests.support.waiting import wait_until
 
@@ -111,3 +113,7 @@ def models_holding(live, key):
     """The ids of the stored models, live or not, that have a row under this key."""
     with live.servers.database.read() as connection:
         return set(connection.scalars(sa.select(model_rows.c.model_id).where(model_rows.c.key == key)))
+
+
+def as_records(events):
+    return [Record("file", None, n, json.dumps(event).encode()) for n, event in enumerate(events, 1)]

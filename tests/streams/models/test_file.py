@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pytest
 from safetensors import safe_open
@@ -7,20 +5,19 @@ from safetensors.numpy import load_file, save_file
 
 from policy.bandits.registry import BUILT_IN
 from schemas.errors import UserError
-from schemas.records import Record
 from streams.features.binding import bind_feature_sets
 from streams.loop import Loop
 from streams.models.file import Description, ModelFile, read_model_file, write_model_file
 from streams.pipe import run_records
 from streams.settings import check_config
-from tests.support.history import Shop
+from tests.support.history import Shop, as_records
 
 
 def exported(kind):
     config, shop = check_config({"policies": {"main": {"kind": kind}}}), Shop(requests=False)
     events = [*shop.catalogue(), *shop.more(4), {"type": "item", "item_id": "ü/\u2028", "tags": ["夜"]}]
     loop = Loop(config)
-    list(run_records(loop, config, [Record("", None, 0, json.dumps(event).encode()) for event in events]))
+    list(run_records(loop, config, as_records(events)))
     model = loop.models["main"]
     model.state.checkpoint()
     place = {"event_time": 0, "log_id": "", "sequence": 0, "next_offset": 0}

@@ -1,6 +1,5 @@
 """`replay --into` while a worker runs and windows are open."""
 
-import json
 import logging
 
 import numpy as np
@@ -9,7 +8,6 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from schemas.errors import UserError
-from schemas.records import Record
 from streams.features.binding import bind_feature_sets
 from streams.live.servers import connect
 from streams.loop import Loop
@@ -22,6 +20,7 @@ from tests.support.history import (
     SETTINGS,
     SLATE,
     Shop,
+    as_records,
     at,
     reconfigure,
     stored_model,
@@ -33,10 +32,6 @@ from tests.support.live import Live, merged
 
 SHADOW = {"kind": "linucb", "share": 0}
 POLICIES = {"main": {"kind": "linucb"}, "until": SHADOW, "joined": SHADOW, "filed": SHADOW}
-
-
-def records(events):
-    return [Record("file", None, n, json.dumps(event).encode()) for n, event in enumerate(events, 1)]
 
 
 def sums(model):
@@ -81,7 +76,7 @@ def test_each_mode_goes_live_with_nothing_learned_twice_or_missed(real_tables, t
 
         replay_topics(live.servers, Plan(into="until", until=at(first_visit + 30)))
         replay_topics(live.servers, Plan(into="joined", window=60, late=8 * HOUR))
-        replay_files(live.config, Plan(into="filed"), records(shop.catalogue() + older))
+        replay_files(live.config, Plan(into="filed"), as_records(shop.catalogue() + older))
         wider = merged(live.tables, {"policies": {"wider": SHADOW}, "features": {"item_size": 40}})
         with connect(check_config(wider)) as servers:
             with pytest.raises(UserError, match="leave out --until"):
@@ -103,7 +98,7 @@ def test_each_mode_goes_live_with_nothing_learned_twice_or_missed(real_tables, t
         assert totals(policies["filed"]) == (120 * SLATE, older_clicks + len(shop.clicks))
         loop = Loop(live.config, bind_feature_sets(live.config, live.servers.database))
         in_order = sorted([*shop.catalogue(), moved, *early, *rest], key=lambda event: event["time"])
-        list(run_records(loop, live.config, records(in_order)))
+        list(run_records(loop, live.config, as_records(in_order)))
         # The live join gave all these decisions the item as it is now. Vectors that a replay makes are of their time.
         for name, peer in {
             "until": main,

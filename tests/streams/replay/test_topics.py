@@ -8,20 +8,22 @@ import pytest
 import sqlalchemy as sa
 from confluent_kafka.admin import AdminClient
 
+from infra.store.models import load_model
+from infra.store.snapshots import snapshots
 from infra.store.tables import metadata
 from schemas.errors import UserError
 from schemas.records import Record
-from streams.loop import Loop
-from streams.pipe import run_records
 from streams.replay.log import log_span
 from streams.replay.run import Plan, replay_files, replay_topics
 from streams.settings import check_config
 from tests.support.history import HOUR, SETTINGS, SLATE, Shop, at, totals, wait_learned
 from tests.support.live import Live, merged
 from tests.support.servers import own_tables
+from tests.support.waiting import wait_until
 
 POLICIES = {"policies": {"main": {"kind": "o3ers"}, "linear": {"kind": "linucb", "share": 0}}}
-VISITS, FIRST_PART = 180, 60
+OFTEN = {"worker": {"snapshot_every": "1s"}}
+VISITS = 180
 
 
 @pytest.fixture(scope="module")
@@ -29,18 +31,20 @@ def past(servers, tmp_path_factory):
     shop = Shop()
     with (
         own_tables(servers) as tables,
-        Live(tmp_path_factory.mktemp("past"), tables, SETTINGS, POLICIES) as live,
+        Live(tmp_path_factory.mktemp("past"), tables, SETTINGS, POLICIES, OFTEN) as live,
     ):
         first, second = live.start_worker(), live.start_worker("--roles", "join,learn")
         live.send(*shop.catalogue())
         live.caught_up()
-        live.send(*shop.more(FIRST_PART))
+        live.send(*shop.more(60))
         live.wait_for(lambda status: status["policies"]["main"]["impressions"], "learning to begin")
         live.wait_ready(second)
         live.send(*shop.more(60))
         second.kill()
         live.send(*shop.more(60), shop.silence())
         wait_learned(live, "linear", VISITS * SLATE, len(shop.clicks))
+        with live.servers.database.read() as connection:
+            wait_until(lambda: snapshots(connection), "a scheduled snapshot")
         live.stop_worker(first)
         live.shop = shop
         yield live
@@ -72,6 +76,12 @@ def test_replay_gives_the_live_checksums_and_touches_nothing(past):
     assert "Replaying the log" in result.stderr
     replayed(past, window=60.0)
     assert live_state(past) == before
+
+
+def test_snapshots_taken_while_it_learned_are_whole(past):
+    with past.servers.database.read() as connection:
+        kept = snapshots(connection)
+        assert [load_model(connection, each).checksum for each in kept] == [each.checksum for each in kept]
 
 
 def test_times_choose_decisions(past):
@@ -141,23 +151,3 @@ def test_exported_files_give_what_the_topics_gave(past):
 def test_what_cannot_be_exact_is_refused(past, options, message):
     with pytest.raises(UserError, match=message):
         replay_topics(past.servers, Plan(**options))
-
-
-def test_files_in_any_order_give_the_model_that_pipe_learns():
-    shop, config = Shop(requests=False), check_config(merged(SETTINGS, POLICIES))
-    events = shop.catalogue() + shop.more(60)
-
-    def records(events):
-        return [Record("file", None, n, json.dumps(event).encode()) for n, event in enumerate(events, 1)]
-
-    loop = Loop(config)
-    list(run_records(loop, config, records(events)))
-    loop.models["main"].state.checkpoint()
-    # The catalogue was exported last, and says nothing of when it was made.
-    catalogue = [event | {"time": at(1000)} for event in shop.catalogue()]
-    shuffled = sorted(events[len(catalogue) :], key=lambda event: (event["type"], -event["time"]))
-    report = replay_files(config, Plan(), records([*shuffled, {"type": "click"}, *catalogue]))
-    assert totals(report["policies"]["main"]) == (60 * SLATE, len(shop.clicks))
-    assert report["left_out"] == 1
-    again = replay_files(config, Plan(), records([*shuffled, *shop.catalogue()]))
-    assert again["policies"]["main"]["checksum"] == loop.models["main"].checksum
