@@ -41,27 +41,32 @@ class Cluster:
             if error.code() != KafkaError._ALL_BROKERS_DOWN:
                 errors[:] = [error]
 
-        settings: dict[str, Any] = {**librdkafka_settings(config), "error_cb": remember}
-        with self._asking():
-            self._admin = AdminClient(settings)
+        self._settings: dict[str, Any] = {**librdkafka_settings(config), "error_cb": remember}
+        try:
+            self._admin = AdminClient(self._settings)
+        except KafkaException as error:
+            reason = error.args[0].str()
+            raise UserError(
+                f"cannot set up a client of Kafka at {config.bootstrap}: {reason}; check [kafka]"
+            ) from None
 
     @property
     def is_embedded(self) -> bool:
         """librdkafka's mock cluster makes topics on first use, and has no requests for administration."""
-        with self._asking():
-            return str(self._admin.cluster_id(timeout=_TIMEOUT)).startswith("mockCluster")
+        with self._asking() as admin:
+            return str(admin.cluster_id(timeout=_TIMEOUT)).startswith("mockCluster")
 
     def partition_counts(self) -> dict[str, int]:
         """Of every topic that we may see."""
-        with self._asking():
-            topics = self._admin.list_topics(timeout=_TIMEOUT).topics
+        with self._asking() as admin:
+            topics = admin.list_topics(timeout=_TIMEOUT).topics
         return {name: len(topic.partitions) for name, topic in topics.items() if topic.partitions}
 
     def partitions(self, topics: Iterable[str]) -> list[Partition]:
         found = []
         for topic in topics:
-            with self._asking():
-                described = self._admin.list_topics(topic, timeout=_TIMEOUT).topics[topic]
+            with self._asking() as admin:
+                described = admin.list_topics(topic, timeout=_TIMEOUT).topics[topic]
                 if described.error and described.error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
                     raise KafkaDown(
                         f"Kafka at {self.config.bootstrap} has no topic {topic}; run `slateloop init`"
@@ -72,8 +77,8 @@ class Cluster:
         return found
 
     def topic_ids(self, topics: list[str]) -> dict[str, str]:
-        with self._asking():
-            futures = self._admin.describe_topics(TopicCollection(topics), request_timeout=_TIMEOUT)
+        with self._asking() as admin:
+            futures = admin.describe_topics(TopicCollection(topics), request_timeout=_TIMEOUT)
             return {name: str(future.result().topic_id) for name, future in futures.items()}
 
     def first_offsets(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
@@ -91,44 +96,48 @@ class Cluster:
 
     def create_topic(self, name: str, partitions: int, settings: Mapping[str, str]) -> None:
         topic = NewTopic(name, partitions, self.config.replication or -1, config=dict(settings))
-        with self._asking():
+        with self._asking() as admin:
             try:
-                self._admin.create_topics([topic], request_timeout=3 * _TIMEOUT)[name].result()
+                admin.create_topics([topic], request_timeout=3 * _TIMEOUT)[name].result()
             except KafkaException as error:
                 if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
                     raise
 
     def delete_topics(self, names: list[str]) -> None:
-        with self._asking():
-            for future in self._admin.delete_topics(names, request_timeout=3 * _TIMEOUT).values():
+        with self._asking() as admin:
+            for future in admin.delete_topics(names, request_timeout=3 * _TIMEOUT).values():
                 future.result()
 
     def _offsets(self, partitions: Iterable[Partition], spec: Any) -> dict[Partition, int]:
         asked = {TopicPartition(*partition): spec for partition in partitions}
         if not asked:
             return {}
-        with self._asking():
-            futures = self._admin.list_offsets(
+        with self._asking() as admin:
+            futures = admin.list_offsets(
                 asked, isolation_level=IsolationLevel.READ_COMMITTED, request_timeout=_TIMEOUT
             )
             return {(each.topic, each.partition): future.result().offset for each, future in futures.items()}
 
     @contextmanager
-    def _asking(self) -> Iterator[None]:
+    def _asking(self) -> Iterator[AdminClient]:
+        admin = self._admin
         try:
-            if hasattr(self, "_admin") and not self._has_got_in:
-                self._get_in()
-            yield
+            if not self._has_got_in:
+                self._get_in(admin)
+            yield admin
         except KafkaException as failure:
+            admin.poll(0)
+            # A client that heard of a partition before it had a leader goes on saying so for most of a minute.
+            self._admin = AdminClient(self._settings)
             raise self._explain(failure.args[0]) from None
 
-    def _get_in(self) -> None:
+    def _get_in(self, admin: AdminClient) -> None:
         """The client would try wrong credentials again until a question timed out."""
         deadline = time.monotonic() + _TIMEOUT
         while not self._has_got_in:
             with suppress(KafkaException):
-                self._has_got_in = self._admin.cluster_id(timeout=0.1) is not None
-            self._admin.poll(0)
+                self._has_got_in = admin.cluster_id(timeout=0.1) is not None
+            admin.poll(0)
             is_shut_out = any(map(_shuts_out, self._errors))
             if not self._has_got_in and (is_shut_out or time.monotonic() > deadline):
                 raise KafkaException(KafkaError(KafkaError._TRANSPORT))
@@ -136,11 +145,8 @@ class Cluster:
 
     def _explain(self, error: KafkaError) -> UserError:
         where = f"Kafka at {self.config.bootstrap}"
-        if not hasattr(self, "_admin"):
-            return UserError(f"cannot set up a client of {where}: {error.str()}; check [kafka]")
         if error.code() in _REFUSALS:
             return UserError(f"{where} refused: {error.str()}; `slateloop init --print` lists what is needed")
-        self._admin.poll(0)
         cause = self._errors.pop() if self._errors else error
         if _shuts_out(cause):
             return UserError(

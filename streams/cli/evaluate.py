@@ -63,7 +63,8 @@ def _print(report: dict[str, Any]) -> None:
         out.print(f"{count:,} decisions are left out, as {why}.")
     for name, each in report["policies"].items():
         out.print(
-            f"\n{name}: effective sample size {each['effective_sample_size']:,.0f}, mean weight {each['mean_weight']:.2f}"
+            f"\n{name}: effective sample size {each['effective_sample_size']:,.0f}, "
+            f"mean weight {each['mean_weight']:.2f}"
         )
         table = Table("estimator", "reward per impression", "95% from", "to", box=None, pad_edge=False)
         for estimator, interval in each["estimates"].items():
