@@ -6,7 +6,7 @@ import msgspec
 
 from policy.model import Model, ModelSpec
 from schemas.errors import UserError
-from schemas.log import LOG_FORMAT, Entry, LogRecord, decode_record
+from schemas.log import LOG_FORMAT, Entry, LogRecord, User, decode_record
 
 logger = logging.getLogger(__name__)
 
@@ -54,9 +54,15 @@ class Learner:
 
 
 def unlearned(record: LogRecord, spec: ModelSpec) -> list[Entry]:
-    """Without the entries that the replay which made the model has taken."""
+    """Without the entries that the replay which made the model has taken.
+
+    An erasure is taken again, since entries that stand before it in the log may be dated after it.
+    """
     if spec.replayed and record.sequence <= spec.replayed[0]:
-        return [entry for entry in record.entries if entry.time >= spec.replayed[1]]
+        until = spec.replayed[1]
+        return [
+            each for each in record.entries if each.time >= until or (isinstance(each, User) and each.removed)
+        ]
     return record.entries
 
 
