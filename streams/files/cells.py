@@ -24,6 +24,7 @@ _CODE = re.compile(r"0\d+|\d{16,}")
 _FAILED_NUMBER = re.compile(r"(?i)[+-]?inf(inity)?|#(DIV/0!|VALUE!|REF!|NUM!|NAME\?|#+)")
 # A column of numbers may have this share of other texts. They are mistakes in their rows, and don't make it text.
 _STRAY_SHARE = 0.1
+_YEAR = re.compile(r"(1[89]|20)\d\d")
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d\d")
 
 
@@ -122,10 +123,12 @@ class Cells:
                     "give --date-order dmy, mdy or ymd"
                 )
             (order,) = shown
+        given = (str(cell) for cell in self._table.cells(column) if cell is not None)
+        day = "-01-01" if all(_YEAR.fullmatch(text) or text.lower() in _MISSING for text in given) else ""
 
         @lru_cache(4096)
         def read(text: str) -> str | None:
-            return None if text.lower() in _MISSING else format_time(dates.read_time(text, order))
+            return None if text.lower() in _MISSING else format_time(dates.read_time(text + day, order))
 
         return lambda cell: read(str(cell))
 

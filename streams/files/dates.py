@@ -43,10 +43,7 @@ def is_ambiguous(text: str) -> bool:
 def read_time(value: object, order: DateOrder | None) -> float:
     """Epoch seconds. A time without a zone is UTC. Raises ValueError."""
     if isinstance(value, str):
-        text = unicodedata.normalize("NFKC", value)
-        if re.fullmatch(r"(19|20)\d\d", text):
-            text += "-01-01"
-        value = re.sub(r"^(\d+),(\d+)$", r"\1.\2", text)
+        value = re.sub(r"^(\d+),(\d+)$", r"\1.\2", unicodedata.normalize("NFKC", value))
     try:
         seconds = parse_time(value)
     except ValueError:

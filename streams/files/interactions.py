@@ -100,7 +100,11 @@ class Interactions:
             if count
             else "and with --negatives 0 a policy learns that everything is clicked"
         )
-        logger.warning("%s holds clicks alone, %s.", printable(name), effect)
+        logger.warning(
+            "%s holds clicks alone, %s. If a column says which rows were clicked, give --column reward=HEADER.",
+            printable(name),
+            effect,
+        )
         return _Negatives(rows, count)
 
 

@@ -137,6 +137,11 @@ def test_what_is_no_whole_date_is_that_rows_fault(read, text):
     assert good == {"user_id": "v"}
 
 
+def test_only_a_whole_column_of_years_is_read_as_years(read):
+    assert read("item_id,published\na,1999\nb,")[0]["published"] == "1999-01-01T00:00:00Z"
+    assert read("item_id,published\na,1999\nb,7")[0]["published"] == "1970-01-01T00:33:19Z"
+
+
 def test_what_can_be_read_in_two_ways_needs_an_option(read):
     dates, prices = "item_id,time\na,01/02/2025\n", "item_id;price\na;7\nb;1.234\n"
     with pytest.raises(UserError, match=r"line 2: time: '01/02/2025'.*--date-order"):
@@ -203,6 +208,7 @@ EVENT = {"type": "item", "item_id": "a"}
         ("item_id,Size,size\n", "a.csv", {}, "two columns"),
         ('item_id,title\na,x\nb,"open\nc,y\n', "a.csv", {}, "line 3: a quote is not closed"),
         ("item_id,title\na," + "x" * 2**21, "a.csv", {}, "line 2: a cell has over"),
+        ("x" * 2**21, "a.csv", {}, "line 1: no column of ids"),
         ("", "a.xlsx", {}, "CSV or JSON Lines"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 30 else "",
