@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Iterable
 from functools import lru_cache
+from unicodedata import normalize
 
 import numpy as np
 
@@ -94,9 +95,9 @@ def _field(name: str, value: FeatureValue, size: int) -> Vectors:
 
 
 def category_key(value: str | float) -> str:
-    """The same for values that differ by case or outer spaces, and for 7, 7.0 and "7"."""
+    """The same for values that differ by case, Unicode form or outer spaces, and for 7, 7.0 and "7"."""
     whole = isinstance(value, float) and value.is_integer()
-    return str(int(value) if whole else value).strip().casefold()
+    return normalize("NFKC", str(int(value) if whole else value)).strip().casefold()
 
 
 @lru_cache(maxsize=8192)

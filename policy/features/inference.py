@@ -31,10 +31,14 @@ VOCABULARY = 250
 _BINS = 8
 # With fewer examples than this, a value that was seen once may still be a common one.
 _ENOUGH = 50
-# The rest may be "n/a" and the like.
+# The rest may be typing errors.
 _NEARLY_ALL = 0.9
 _OWN_KINDS: dict[str, FieldKind] = {REQUEST_TIME: "time", PUBLISHED: "time", TAGS: "tags", AUTHOR: "category"}
 _DATE = re.compile(r"\s*\d{4}-\d\d-\d\d")
+_OTHER_DATE = re.compile(
+    r"(\d\d?[-./ ](\d\d?|[A-Za-z]{3,9})[-./ ]\d{4}|\d{4}/\d\d?/\d\d?|[A-Za-z]{3,9} \d\d?, \d{4})( .*)?"
+)
+_BLANKS = ("n/a", "na", "nan", "null", "none", "-", "?")
 _CODE_NAME = re.compile(r"(?i:(^|[\W_])(id|code|zip|zipcode|postcode))$|[a-z]Id$")
 _TIME_NAME = re.compile(r"(?i:time|date|created|updated|joined|published|_at$|(^|_)ts$)|[a-z]At$")
 
@@ -69,7 +73,12 @@ def _field(name: str, values: list[FeatureValue], declared: FieldKind | None) ->
         for entry in value
     ):
         return "a list of fractions; send it as an embedding"
-    kind = declared or _kind(name, values)
+    if (
+        declared is None
+        and sum(bool(_OTHER_DATE.fullmatch(str(value))) for value in values) > len(values) / 2
+    ):
+        return "dates that are not ISO 8601; write them as 2025-03-21"
+    kind = declared or _kind(name, [value for value in values if str(value).lower() not in _BLANKS])
     if kind == "ignore":
         return "declared so"
     if kind == "time":
@@ -101,6 +110,8 @@ def _numbers(values: list[FeatureValue]) -> list[float]:
 
 
 def _kind(name: str, values: list[FeatureValue]) -> FieldKind:
+    if not values:
+        return "category"
     texts = [value for value in values if isinstance(value, str)]
     if (
         any(isinstance(value, list) for value in values)

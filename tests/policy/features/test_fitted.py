@@ -39,7 +39,7 @@ def item(embedding=None, **features):
         ("genres", ["Action|Sci-Fi", "Drama"], "tags"),
         ("age", RNG.integers(18, 80, 200).tolist(), "number"),
         ("views", RNG.lognormal(5, 2, 200).tolist(), "number"),
-        ("price", ["n/a", *map(str, RNG.uniform(1, 90, 30))], "number"),
+        ("price", ["N/A", "12.5", "80"], "number"),
         ("aspect", (RNG.choice([0.66, 1.5], 200) + RNG.normal(0, 0.01, 200)).tolist(), "binned"),
         ("followers", [0] * 170 + RNG.integers(1, 10**6, 30).tolist(), "binned"),
         ("joined", ["2024-03-01", "2023-01-02T10:00:00+02:00"], "time"),
@@ -59,6 +59,11 @@ def test_a_declared_kind_wins():
 def test_a_field_that_never_repeats_is_ignored_with_the_reason():
     [finding] = infer_fields([{"sku": f"s{n}"} for n in range(100)], {})
     assert (finding.field, finding.why_ignored) == (None, "no value occurs twice")
+
+
+@pytest.mark.parametrize("date", ["21/03/2024", "21.03.2024", "2024/03/21", "21 Mar 2024", "March 21, 2024"])
+def test_dates_in_another_form_are_not_taken_for_a_category(date):
+    assert "not ISO 8601" in infer_fields([{"released": date}], {})[0].why_ignored
 
 
 def test_the_top_250_tags_are_chosen_after_pooling_spellings():

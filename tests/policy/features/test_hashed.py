@@ -89,8 +89,8 @@ def test_a_huge_number_does_not_drown_a_category():
 
 
 def test_spellings_and_orders_do_not_matter():
-    one = vector(tags=["Sci-Fi", "noir"], features={"a": "Red ", "b": [7, "x"]})
-    other = vector(tags=["NOIR", "sci fi", "scifi"], features={"b": ["x", 7.0], "a": "red"})
+    one = vector(tags=["Sci-Fi", "noir"], features={"a": "Rosé ", "b": [7, "x"]})
+    other = vector(tags=["NOIR", "sci fi", "scifi"], features={"b": ["x", 7.0], "a": "rose\u0301"})
     assert np.array_equal(one, other)
 
 
