@@ -6,6 +6,8 @@ import msgspec
 
 from schemas.log import Stored
 
+WORKING = "working"  # the state of a healthy agent
+
 
 class MonitorState(Stored):
     sequence: int = 0  # of the last log record taken

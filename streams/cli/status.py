@@ -1,4 +1,5 @@
 import contextlib
+import signal
 import time
 from collections import deque
 from typing import Annotated
@@ -54,6 +55,9 @@ def status(
 
 def _watch(servers: Servers) -> None:
     sampler, recent = Sampler(servers), deque[Sample](maxlen=4)
+    # Either signal then lets the terminal have its cursor back.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     with Live(console=out, auto_refresh=False) as live:
         while True:
             picture: RenderableType

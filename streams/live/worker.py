@@ -15,6 +15,7 @@ from infra.kafka.reader import Reader
 from policy.features.base import FeatureSet
 from schemas.config import Config
 from schemas.errors import UserError, suggest
+from schemas.monitoring import WORKING
 from streams.features.binding import bind_feature_sets
 from streams.features.image_worker import ImageWorker
 from streams.live.decide import DecideReader
@@ -26,7 +27,7 @@ from streams.live.sequencer import Sequencer
 from streams.live.servers import Servers, connect
 from streams.live.setup import check_topics
 from streams.monitoring.experiments import note_split
-from streams.monitoring.vitals import WORKING, Vitals, state_of
+from streams.monitoring.vitals import Vitals, state_of
 from streams.web.probes import listen_as_worker, reporting
 
 __all__ = ["ROLES", "Worker"]

@@ -12,9 +12,8 @@ from streams.live.servers import Servers
 from streams.monitoring.history import Span
 from streams.monitoring.latency import quantile
 from streams.monitoring.rewards import click_delays, overall_rate, reward_curves
-from streams.monitoring.sampler import STALE_AFTER, Look
+from streams.monitoring.sampler import STALE_AFTER, Look, Outage
 from streams.monitoring.verdicts import Verdict, duration, keeping_up, learning, notices
-from streams.monitoring.watcher import Outage
 
 _DEAD_LETTERS = 6
 _RECENT = 10.0  # seconds over which rates are taken

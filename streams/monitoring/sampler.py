@@ -23,6 +23,11 @@ STALE_AFTER = 15.0
 _COUNTED: tuple[Stream, ...] = ("items", "users", "requests", "decisions", "clicks", "tags", "outcomes")
 
 
+class Outage(NamedTuple):
+    server: str  # "kafka" or "database"
+    reason: str
+
+
 class Lag(NamedTuple):
     stage: str
     topic: str

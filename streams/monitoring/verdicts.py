@@ -3,8 +3,8 @@
 from typing import Literal, NamedTuple
 
 from schemas.config import Config
+from schemas.monitoring import WORKING
 from streams.monitoring.sampler import MONITOR, Look
-from streams.monitoring.vitals import WORKING
 
 _SLOW, _BEHIND = 10.0, 60.0  # seconds of lag
 # Clicks are silent when this many were to be expected, or with none ever, after this many impressions.

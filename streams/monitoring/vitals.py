@@ -18,12 +18,11 @@ from infra.kafka.agent import Agent
 from infra.store.database import Database
 from infra.store.monitoring.samples import add_latencies, drop_pulse, save_pulse
 from schemas.errors import UserError
-from schemas.monitoring import Pulse
+from schemas.monitoring import WORKING, Pulse
 from streams.live.follower import Follower
 from streams.monitoring.families import gauge
 from streams.monitoring.latency import BOUNDS, Latencies
 
-WORKING = "working"
 _STALLED_AFTER = 30.0
 _BEAT_EVERY = 2.0
 

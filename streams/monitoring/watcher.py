@@ -5,7 +5,6 @@ import contextlib
 import logging
 import tempfile
 import time
-from typing import NamedTuple
 
 from infra.kafka.agent import Agent
 from infra.store.database import DatabaseDown
@@ -14,7 +13,7 @@ from schemas.errors import UserError
 from streams.live.servers import Servers
 from streams.monitoring.history import KEPT
 from streams.monitoring.reader import MonitorReader
-from streams.monitoring.sampler import Look, Sampler
+from streams.monitoring.sampler import Look, Outage, Sampler
 from streams.monitoring.vitals import state_of
 
 logger = logging.getLogger(__name__)
@@ -23,11 +22,6 @@ _SAMPLE_EVERY = 2.0
 _RESTART_AFTER = 5.0
 _STOP_WITHIN = 5.0
 _EMBEDDED_SESSION = 3.0
-
-
-class Outage(NamedTuple):
-    server: str  # "kafka" or "database"
-    reason: str
 
 
 class Watcher:

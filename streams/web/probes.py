@@ -15,7 +15,8 @@ from prometheus_client.registry import Collector
 
 from infra.store.database import Database
 from schemas.config import Config
-from streams.monitoring.vitals import WORKING, Vitals
+from schemas.monitoring import WORKING
+from streams.monitoring.vitals import Vitals
 from streams.web.access import HEALTH, CannotListen, guard, listen, url_of
 
 logger = logging.getLogger(__name__)
