@@ -141,7 +141,7 @@ def test_the_loop_runs_with_scram_over_tls_on_topics_that_others_made(secured, r
             assert rank(url, "r")["items"][0]["item_id"] == "a"
             assert rank(url, "new", candidates=["b"])["items"][0]["item_id"] == "b"
         assert live.run("dead-letters", "retry").returncode == 0
-        assert '"kind":"click"' in live.run("tail", "outcomes", "--to-end").stdout
+        assert '"reward":1.0' in live.run("tail", "outcomes", "--to-end").stdout
         live.stop_worker(worker)
         assert PASSWORD not in worker.log.read_text()
 

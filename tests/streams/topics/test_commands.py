@@ -108,6 +108,13 @@ def test_send_before_init_says_so(real_tables, tmp_path):
             run(live, "send", given=lines(ITEM))
 
 
+def test_without_its_database_send_still_gives_kafka_every_line_and_then_fails(live):
+    live.configure(live.tables, {"database": {"url": f"sqlite:///{live.folder}/empty.db"}})
+    with pytest.raises(UserError, match="database"):
+        run(live, "send", given=lines("bad", ITEM))
+    assert (len(live.read("dead-letters")), live.read("items")) == (1, [ITEM])
+
+
 def test_past_interactions_are_sent_once_and_a_grown_file_adds_its_new_rows(live):
     past = "who,what,time,clicked\nu,a,2020-01-01,1\nu,b,2021-01-01,0\n"
     options = ["--column", "user_id=who", "--column", "item_id=what", "--json"]
@@ -146,6 +153,7 @@ def test_past_interactions_are_learned_with_the_catalogue_that_was_sent_before_t
 def test_what_tail_prints_is_read_back(live):
     mapping = {"click": {"item_id": "sku", "action": "type"}, "actions": {"Opened": "click"}}
     live.configure(live.tables, {"mapping": mapping})
+    start = time.time() - 60
     records = [
         ("items", None, b"\0\0\0\0\7" + json.dumps({"item_id": "a", "title": ESCAPES}, indent=1).encode()),
         ("items", "b", None),
@@ -153,8 +161,8 @@ def test_what_tail_prints_is_read_back(live):
         ("clicks", None, b'{"type": "Hovered"}'),
         ("clicks", None, b'{"type": "Opened", "sku": "a", "request_id": "r"}'),
     ]
-    for second, record in enumerate(records, int(time.time()) - 60):
-        live.publisher.send(*record, timestamp=second)
+    for number, record in enumerate(records):
+        live.publisher.send(*record, timestamp=start + number / 10)
     live.publisher.flush(60)
     exported = run(live, "tail", "clicks", "requests", live.config.kafka.topic("items"), "--to-end")
     assert [each["type"] for each in parsed(exported)] == ["item", "item", "request", "click", "click"]
