@@ -67,7 +67,7 @@ def test_each_mode_goes_live_with_nothing_learned_twice_or_missed(real_tables, t
     rest.append(shop.silence())
     with Live(tmp_path, real_tables, SETTINGS, {"policies": POLICIES}) as live:
         stop_worker = worker_on_thread(live)
-        live.send(*shop.catalogue(), moved)
+        live.send(*shop.catalogue(), moved, key=lambda event: event.get("item_id"))
         live.caught_up()
         live.send(*early)
         live.wait_for(
