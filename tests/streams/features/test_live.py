@@ -2,6 +2,7 @@
 
 import json
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -103,6 +104,7 @@ def test_the_switch_to_a_new_set_goes_from_shadow_to_a_twentieth_to_all(real_tab
         for share in (0, 0.05, 1):
             live.stop_worker(worker)
             live.configure(*base, policies(share))
+            live.servers = replace(live.servers, config=live.config)  # so that the lag is these policies'
             worker = live.wait_ready(live.start_worker())
             shown = visits(share)
             served[share] = [int(each.item_ids[0]) for each in shown if each.policy == "new"]
