@@ -22,8 +22,9 @@ def cell(seeds: Floats) -> str:
     return str(Estimate.of(seeds.tolist()))
 
 
-def alike(first: Floats, second: Floats) -> ArrayLike:
-    return abs(first / second - 1) <= ALIKE
+def alike(first: Floats, second: Floats) -> bool:
+    """Of the means, since two policies that are equally good still differ with any one seed."""
+    return bool(abs(first.mean() / second.mean() - 1) <= ALIKE)
 
 
 def verdict(holds: ArrayLike) -> str:
