@@ -4,6 +4,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL = $(if $(shell uv --version 2>/dev/null),uv pip install -p $(BIN)/python,$(BIN)/python -m pip install) --quiet
 
+# uv installs no bytecode, and tests start many processes: each would compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint pins
 
 demo: $(VENV)/.runs

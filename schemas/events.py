@@ -38,7 +38,7 @@ class ItemEvent(_Model):
     author_id: OptionalId = None
     features: Features | None = None
     tags: Tags | None = None
-    image: Text | None = Field(None, description="A path inside the configured folder, or a URL")
+    image: Text | None = Field(default=None, description="A path inside the configured folder, or a URL")
     embedding: Annotated[list[Number], Field(max_length=limits.EMBEDDING)] | None = None
     removed: bool | None = None
 
@@ -61,7 +61,7 @@ class Request(_Model):
     user_id: OptionalId = None
     time: Time | None = None
     context: Features | None = None
-    candidates: Ids | None = Field(None, description="The slate comes from these alone")
+    candidates: Ids | None = Field(default=None, description="The slate comes from these alone")
     exclude: Ids | None = None
     size: Annotated[int, Field(ge=1, le=limits.SLATE)] | None = None
 
@@ -74,7 +74,9 @@ class Click(_Model):
     request_id: OptionalId = None
     user_id: OptionalId = None
     time: Time | None = None
-    reward: Reward | None = Field(None, description="Without it: the action's configured reward, or 1")
+    reward: Reward | None = Field(
+        default=None, description="Without it: the action's configured reward, or 1"
+    )
     action: OptionalId = Field(
         "click", description="`seen` says that the item was on screen, and earns nothing"
     )
@@ -109,7 +111,9 @@ class CloudTag(_Model):
 
 class SlateItem(_Model):
     item_id: Id
-    position: Annotated[int, Field(ge=1, le=limits.CANDIDATES)] | None = Field(None, description="From 1")
+    position: Annotated[int, Field(ge=1, le=limits.CANDIDATES)] | None = Field(
+        default=None, description="From 1"
+    )
     score: Number | None = None
     probability: Annotated[float, Field(ge=0, le=1)] | None = Field(
         None, description="The item's chance at this position"
@@ -134,12 +138,12 @@ class Decision(_Model):
     policy: OptionalId = None
     model_version: Text | None = None
     items: Annotated[list[SlateItem], Field(max_length=limits.SLATE)]
-    external: bool = Field(False, description="With no items: the platform's own ranker is to answer")
-    context: Features | None = Field(None, description="The request's, on a platform's own decisions")
+    external: bool = Field(default=False, description="With no items: the platform's own ranker is to answer")
+    context: Features | None = Field(default=None, description="The request's, on a platform's own decisions")
     candidates: Ids | None = Field(
         None, description="What a platform's own ranker chose from, for `evaluate`"
     )
-    trace: str | None = Field(None, description="In files: the record's trace header, in base64")
+    trace: str | None = Field(default=None, description="In files: the record's trace header, in base64")
 
     @model_validator(mode="after")
     def _shows_an_item_once(self) -> Self:

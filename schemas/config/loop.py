@@ -22,14 +22,14 @@ Period = Annotated[Duration, AfterValidator(_positive)]
 
 
 class SlateConfig(Section):
-    size: int = Field(14, ge=1, le=limits.SLATE)
-    candidates: int = Field(1024, ge=1, le=limits.CANDIDATES)
-    explanation_tags: int = Field(10, ge=0, le=50)
+    size: int = Field(default=14, ge=1, le=limits.SLATE)
+    candidates: int = Field(default=1024, ge=1, le=limits.CANDIDATES)
+    explanation_tags: int = Field(default=10, ge=0, le=50)
     cooldown: Duration = 3600.0
     cooldown_scope: Literal["user", "everyone"] = "user"
     max_item_age: Period | None = None
     shown_cooldown: Duration | None = None
-    max_per_author: int | None = Field(None, ge=1)
+    max_per_author: int | None = Field(default=None, ge=1)
     max_request_age: Period | None = None
 
 
@@ -44,7 +44,7 @@ class JoinConfig(Section):
 
 class CloudsConfig(Section):
     blocklist: tuple[str, ...] = ()
-    min_taggers: int = Field(1, ge=1)
+    min_taggers: int = Field(default=1, ge=1)
     suggestions: bool = True
 
 
@@ -58,9 +58,9 @@ class PolicyConfig(Section):
     model_config = ConfigDict(extra="allow")
 
     kind: str = "o3ers"
-    share: float = Field(1.0, ge=0, le=1)
+    share: float = Field(default=1.0, ge=0, le=1)
     learn_from: Literal["all", "own"] = "all"
-    epsilon: float | None = Field(None, ge=0, le=1)
+    epsilon: float | None = Field(default=None, ge=0, le=1)
     features: SetReference | None = None
     evict_after: Period | None = None
 

@@ -31,8 +31,8 @@ class KafkaConfig(Section):
     prefix: TopicName = "slateloop"
     topics: dict[str, TopicName] = {}
     create_topics: bool = True
-    partitions: int = Field(4, ge=1)
-    replication: int | None = Field(None, ge=1)
+    partitions: int = Field(default=4, ge=1)
+    replication: int | None = Field(default=None, ge=1)
     start: Literal["earliest", "latest"] | Time = "earliest"
     compression: Literal["gzip", "snappy", "lz4", "zstd"] | None = None
     security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
@@ -69,4 +69,4 @@ class KafkaConfig(Section):
 
 class DatabaseConfig(Section):
     url: SecretStr = SecretStr("postgresql://slateloop@localhost:5432/slateloop")
-    schema_name: str | None = Field(None, alias="schema", pattern=r"^[a-z_][a-z0-9_]{0,62}$")
+    schema_name: str | None = Field(default=None, alias="schema", pattern=r"^[a-z_][a-z0-9_]{0,62}$")

@@ -13,6 +13,7 @@ from collections.abc import Collection, Mapping
 from infra.kafka.agent import Agent
 from infra.kafka.reader import Reader
 from policy.features.base import FeatureSet
+from policy.model import ModelSpec
 from schemas.config import Config
 from schemas.errors import UserError, suggest
 from schemas.monitoring import WORKING
@@ -26,6 +27,7 @@ from streams.live.learn import LearnReader
 from streams.live.sequencer import Sequencer
 from streams.live.servers import Servers, connect
 from streams.live.setup import check_topics
+from streams.live.warm_up import warm_up
 from streams.monitoring.experiments import note_split
 from streams.monitoring.vitals import Vitals, state_of
 from streams.web.probes import listen_as_worker, reporting
@@ -73,6 +75,9 @@ class Worker:
             check_topics(servers)
             feature_sets = bind_feature_sets(self.config, servers.database)
             register_models(servers, feature_sets, adopt_parameters="learn" in self.roles)
+            for name, features in feature_sets.items():
+                spec = ModelSpec.from_config(self.config, name, features)
+                warm_up(spec, to_learn="learn" in self.roles, to_serve="decide" in self.roles)
             readers = self._readers(servers, feature_sets)
             if "images" in self.roles and self.config.features.image:
                 self.images = ImageWorker(servers, self.config.features.image)

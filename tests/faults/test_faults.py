@@ -1,0 +1,110 @@
+"""Guarantees 1 to 3 through faults, against the sender's own count.
+
+By default each kind of fault happens once. `SLATELOOP_FAULTS=100 SLATELOOP_FAULT_SEED=7 pytest -s tests/faults`
+is the long form.
+"""
+
+import os
+import random
+import time
+from collections import Counter, defaultdict
+
+import pytest
+
+from infra.stack.embedded import Addresses
+from infra.stack.local import Stack
+from infra.store.models import live_models, load_model
+from policy.model import Model
+from schemas.log import Item, Tagging
+from streams.stages.learn import LogCursor
+from tests.support.chaos import Chaos
+from tests.support.live import Live
+from tests.support.servers import require_stack, tables_for
+from tests.support.traffic import SLATE, Traffic
+
+FAULTS = int(os.environ.get("SLATELOOP_FAULTS", "0"))
+SEED = int(os.environ.get("SLATELOOP_FAULT_SEED", "1"))
+TABLES = {
+    "kafka": {"partitions": 2},
+    "slate": {"size": SLATE},
+    "join": {"window": "2s", "late": "1h"},
+    "worker": {"session_timeout": "3s"},
+    "policies": {"main": {"kind": "o3ers", "epsilon": 0.05}},
+}
+
+
+@pytest.fixture
+def stack(tmp_path):
+    require_stack()
+    stack = Stack(tmp_path / "stack", default_ports=False)
+    stack.up()
+    yield stack
+    stack.kafka.kill()
+    stack.postgres.kill()
+
+
+@pytest.mark.timeout(900 + 120 * FAULTS)
+def test_nothing_is_lost_or_doubled(stack, tmp_path):
+    rng = random.Random(SEED)
+    with Live(tmp_path, tables_for(Addresses(stack.kafka.address, stack.postgres.url)), TABLES) as live:
+        chaos, traffic = Chaos(live, stack, rng), Traffic(live.config, SEED)
+        names = []
+        while len(names) < max(FAULTS, 1):
+            names += rng.sample(sorted(chaos.faults), len(chaos.faults))
+        traffic.start()
+        chaos.await_progress()
+        for number, name in enumerate(names[: FAULTS or None], 1):
+            began = time.monotonic()
+            chaos.faults[name]()
+            chaos.await_progress()
+            print(f"fault {number}: {name}; going again after {time.monotonic() - began:.1f} s", flush=True)
+        traffic.finish()
+        live.servers.database.close()
+        status = chaos.until(lambda: at_rest(live.status()), "all windows to close")
+        print(f"{traffic.requests} requests, {len(live.workers)} workers: {status}")
+
+        learned = status["policies"]["main"]
+        assert (learned["impressions"], learned["reward"]) == (
+            len(traffic.rewards),
+            sum(traffic.rewards.values()),
+        )
+        assert status["counts"]["orphans"] == traffic.orphans
+        assert len({letter["id"] for letter in live.read("dead-letters")}) == traffic.orphans + traffic.bad
+        check_outcomes(live, traffic)
+        check_fold(live, traffic, learned["checksum"])
+
+
+def at_rest(status):
+    return status if status["lag"] == status["open_slates"] == status["waiting_clicks"] == 0 else None
+
+
+def check_outcomes(live, traffic):
+    outcomes = {}
+    for outcome in live.read("outcomes"):
+        assert outcomes.setdefault(outcome["outcome_id"], outcome) == outcome
+    counted, rewards, corrected = Counter(), defaultdict(float), set()
+    for outcome in outcomes.values():
+        for item in outcome["items"]:
+            impression = outcome["request_id"], item["item_id"]
+            rewards[impression] += item["reward"]
+            if outcome["kind"] == "correction":
+                corrected.add(impression)
+            else:
+                counted[impression] += 1
+    assert counted == dict.fromkeys(traffic.rewards, 1)
+    assert rewards == traffic.rewards
+    assert traffic.late <= corrected
+
+
+def check_fold(live, traffic, checksum):
+    """The rows in the database, and a fresh fold of the log, both have the live checksum."""
+    with live.servers.database.write(repeatable=True) as connection:
+        stored = live_models(connection)["main"]
+        assert load_model(connection, stored).checksum == checksum
+    model, cursor, kinds = Model(stored.model_spec), LogCursor(), Counter()
+    for raw in live.records("log"):
+        for entry in record.entries if (record := cursor.take(raw.value)) else ():
+            model.apply(entry)
+            kinds[type(entry)] += 1
+    model.state.checkpoint()
+    assert (model.checksum, kinds[Tagging], kinds[Item]) == (checksum, traffic.tags, traffic.item_events)

@@ -1,0 +1,91 @@
+"""Steady, awkward traffic, with its own count of what it should add up to."""
+
+import heapq
+import json
+import random
+import threading
+import time
+
+from confluent_kafka import Producer
+
+from schemas.config.servers import STREAM_OF_TYPE
+
+ITEMS, USERS, SLATE = 60, 40, 3
+
+
+class Traffic(threading.Thread):
+    """Each request names just enough candidates to fill its slate, so no decision need be read to click on it."""
+
+    def __init__(self, config, seed, rate=30):
+        super().__init__(daemon=True)
+        self._config, self._rng, self._pause = config, random.Random(seed), 1 / rate
+        self._failures = []
+        self._producer = Producer(
+            {
+                "bootstrap.servers": config.kafka.bootstrap,
+                "enable.idempotence": True,
+                "message.timeout.ms": 0,
+                "topic.metadata.refresh.interval.ms": 1000,
+                "reconnect.backoff.max.ms": 500,
+                "on_delivery": lambda error, _: error and self._failures.append(error),
+                "log_level": 0,
+            }
+        )
+        self._stopping = threading.Event()
+        self._later = []
+        self.rewards = {}  # by request and item
+        self.requests = self.tags = self.item_events = self.orphans = self.bad = 0
+        self.late = set()
+
+    def run(self):
+        while not self._stopping.wait(self._pause):
+            self._visit(time.time())
+            while self._later and self._later[0][0] <= time.time():
+                self._produce(*heapq.heappop(self._later)[1:])
+            self._producer.poll(0)
+
+    def finish(self):
+        self._stopping.set()
+        self.join()
+        for _, stream, value in sorted(self._later):
+            self._produce(stream, value)
+        assert self._producer.flush(120) == 0 and not self._failures, self._failures
+
+    def _visit(self, now):
+        rng, window = self._rng, self._config.join.window
+        request_id, user_id = f"r{self.requests}", f"u{rng.randrange(USERS)}"
+        shown = [f"i{number}" for number in rng.sample(range(ITEMS), SLATE)]
+        self.requests += 1
+        request = {"type": "request", "request_id": request_id, "user_id": user_id, "candidates": shown}
+        self._send(request, now, rng.choice([0, 0, 0, 1]), repeat=True)
+        for item_id in shown:
+            reward = self.rewards[request_id, item_id] = rng.choice([0, 0, 0, 1, 2])
+            if reward:
+                delay = rng.choice([0.1, 0.5, window + 0.5])
+                click = {"type": "click", "request_id": request_id, "item_id": item_id, "reward": reward}
+                self._send(click, now + delay, rng.choice([0, delay, 2 * window]), repeat=True)
+                if delay > window:
+                    self.late.add((request_id, item_id))
+        if rng.random() < 0.2:
+            self.tags += 1
+            tag = {"type": "tag", "user_id": user_id, "item_id": shown[0], "tags": [f"t{rng.randrange(9)}"]}
+            self._send(tag | {"event_id": request_id}, now, 0, repeat=True)
+        if rng.random() < 0.2:
+            self.item_events += 1
+            self._send(
+                {"type": "item", "item_id": shown[1], "features": {"shelf": rng.choice("abc")}}, now, 0
+            )
+        if rng.random() < 0.03:
+            self.orphans += 1
+            self._send({"type": "click", "request_id": request_id, "item_id": "unshown"}, now, 0)
+        if rng.random() < 0.03:
+            self.bad += 1
+            self._produce(rng.choice(["requests", "clicks", "items"]), b"{broken")
+
+    def _send(self, event, at, after, repeat=False):
+        value = json.dumps(event | {"time": at}).encode()
+        for copy in range(1 + (repeat and self._rng.random() < 0.1)):
+            heapq.heappush(self._later, (time.time() + after + copy, STREAM_OF_TYPE[event["type"]], value))
+
+    def _produce(self, stream, value):
+        self._producer.produce(self._config.kafka.topic(stream), value, self._rng.randbytes(4))

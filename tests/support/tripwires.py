@@ -1,0 +1,52 @@
+"""`slateloop`, with a tripwire at each step of each commit.
+
+A file in the folder `TRIPWIRES`, named `<step>.<signal>`, has the first worker that comes to that step send itself
+that signal. It renames the file, so that it happens once.
+"""
+
+import functools
+import os
+import signal
+import threading
+from pathlib import Path
+
+from streams.cli.main import main
+from streams.live import decide, learn, sequencer, transaction
+
+# The step, with the function that it follows and the thread that it is on.
+STEPS = {
+    "featurize-before-commit": (transaction, "save_ledger", "featurize"),
+    "join-before-commit": (transaction, "save_ledger", "join"),
+    "before-publishing": (sequencer, "take_parcels", ""),
+    "after-the-log": (sequencer.Sequencer, "_publish_log", ""),
+    "after-the-outcomes": (sequencer.Sequencer, "_publish_events", ""),
+    "learn-before-rows": (learn, "update_model", ""),
+    "learn-before-commit": (learn, "save_rows", ""),
+    "learn-after-commit": (learn.LearnReader, "_checkpoint", ""),
+    "decide-before-kafka-has-it": (decide, "publish_answer", ""),
+    "decide-before-commit": (decide, "save_progress", ""),
+}
+
+
+def _wire(step, owner, name, thread):
+    original, folder = getattr(owner, name), Path(os.environ["TRIPWIRES"])
+
+    @functools.wraps(original)
+    def wired(*arguments, **keywords):
+        result = original(*arguments, **keywords)
+        if threading.current_thread().name.startswith(thread):
+            for wire in folder.glob(f"{step}.SIG*"):
+                try:
+                    wire.rename(folder / f"tripped.{os.getpid()}")
+                except FileNotFoundError:
+                    continue
+                os.kill(os.getpid(), getattr(signal, wire.suffix[1:]))
+        return result
+
+    setattr(owner, name, wired)
+
+
+if __name__ == "__main__":
+    for step, place in STEPS.items():
+        _wire(step, *place)
+    main()
