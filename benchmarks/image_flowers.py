@@ -19,8 +19,8 @@ from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
-from benchmarks.image_servers import PATIENCE, own_servers, send, settled
 from benchmarks.image_weights import resnet18
+from benchmarks.servers import PATIENCE, own_servers, send, settled
 from infra.kafka.publisher import Publisher
 from infra.kafka.scan import scan
 from streams.live.servers import Servers

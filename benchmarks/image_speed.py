@@ -19,7 +19,7 @@ from PIL import Image
 from safetensors.torch import save_file
 from torchvision import models
 
-from benchmarks.image_servers import own_servers
+from benchmarks.servers import own_servers
 from schemas.events import ItemEvent
 from schemas.log import Step
 from schemas.records import Record

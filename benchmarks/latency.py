@@ -18,8 +18,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.image_servers import PATIENCE, own_servers, send
 from benchmarks.rig import Platform, caught_up, tables, worker
+from benchmarks.servers import PATIENCE, own_servers, send
 from infra.kafka.scan import scan
 from schemas.log import Observation
 from streams.live.servers import Servers

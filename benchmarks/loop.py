@@ -12,8 +12,8 @@ from contextlib import ExitStack, closing
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks.image_servers import own_servers, send, settled
 from benchmarks.rig import Platform, caught_up, cpu_seconds, server_cpu_seconds, tables, worker
+from benchmarks.servers import own_servers, send, settled
 from benchmarks.vowpal import VowpalWabbit
 from benchmarks.workload import IMPRESSIONS, SLATE, Workload
 

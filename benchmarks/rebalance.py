@@ -9,9 +9,9 @@ from contextlib import ExitStack, closing
 
 import numpy as np
 
-from benchmarks.image_servers import own_servers, send, settled
 from benchmarks.latency import open_loop
 from benchmarks.rig import Platform, caught_up, tables, worker
+from benchmarks.servers import own_servers, send, settled
 from benchmarks.workload import SLATE
 
 RATE = 100

@@ -20,7 +20,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
-from benchmarks.image_servers import own_servers
+from benchmarks.servers import own_servers
 from benchmarks.workload import FEATURES, SIZES, Workload
 from infra.kafka.publisher import Publisher
 from infra.kafka.settings import aiokafka_settings

@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 from confluent_kafka import Consumer, Message, TopicPartition
 
-from benchmarks.image_servers import PATIENCE, send
+from benchmarks.servers import PATIENCE, send
 from benchmarks.workload import ITEMS, SIZES, SLATE, TAGS, USERS
 from infra.kafka.publisher import Publisher
 from infra.kafka.settings import librdkafka_settings

@@ -15,8 +15,8 @@ from pathlib import Path
 import psutil
 import sqlalchemy as sa
 
-from benchmarks.image_servers import own_servers
 from benchmarks.rig import Platform, caught_up, cpu_seconds, tables, worker
+from benchmarks.servers import own_servers
 from benchmarks.workload import SLATE, Workload
 from infra.store.catalog import save_users
 from infra.store.models import live_models, save_rows, update_model

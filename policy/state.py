@@ -53,7 +53,7 @@ class Table:
     ) -> None:
         self.name, self.entity, self.served = name, entity, served
         self._state, self._start, self._pinned = state, start, pinned
-        columns = {"touched": np.float64(0), **{column: np.asarray(value) for column, value in blank.items()}}
+        columns = {column: np.asarray(value) for column, value in {"touched": 0.0, **blank}.items()}
         dtype = np.dtype(
             [(column, value.dtype, value.shape) for column, value in columns.items()], align=True
         )

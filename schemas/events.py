@@ -78,7 +78,7 @@ class Click(_Model):
         default=None, description="Without it: the action's configured reward, or 1"
     )
     action: OptionalId = Field(
-        "click", description="`seen` says that the item was on screen, and earns nothing"
+        default="click", description="`seen` says that the item was on screen, and earns nothing"
     )
     event_id: OptionalId = None
 
@@ -100,7 +100,7 @@ class TagEvent(_Model):
     event_id: OptionalId = None
     removed: bool | None = None
     reward: Reward | None = Field(
-        None, description="How well the tags fit, where that is graded. 1 without it"
+        default=None, description="How well the tags fit, where that is graded. 1 without it"
     )
 
 
@@ -116,7 +116,7 @@ class SlateItem(_Model):
     )
     score: Number | None = None
     probability: Annotated[float, Field(ge=0, le=1)] | None = Field(
-        None, description="The item's chance at this position"
+        default=None, description="The item's chance at this position"
     )
     explored: bool = False
     tags: list[CloudTag] = []
@@ -141,7 +141,7 @@ class Decision(_Model):
     external: bool = Field(default=False, description="With no items: the platform's own ranker is to answer")
     context: Features | None = Field(default=None, description="The request's, on a platform's own decisions")
     candidates: Ids | None = Field(
-        None, description="What a platform's own ranker chose from, for `evaluate`"
+        default=None, description="What a platform's own ranker chose from, for `evaluate`"
     )
     trace: str | None = Field(default=None, description="In files: the record's trace header, in base64")
 

@@ -29,7 +29,12 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     # These override a test's own configuration, and would send it to a developer's live servers.
-    for variable in ("SLATELOOP_KAFKA", "SLATELOOP_KAFKA_PASSWORD", "SLATELOOP_DATABASE_URL", "SLATELOOP_TOKEN"):
+    for variable in (
+        "SLATELOOP_KAFKA",
+        "SLATELOOP_KAFKA_PASSWORD",
+        "SLATELOOP_DATABASE_URL",
+        "SLATELOOP_TOKEN",
+    ):
         os.environ.pop(variable, None)
     # The first xdist worker that needs servers starts them. This process outlives all, so it stops them.
     if not hasattr(config, "workerinput"):

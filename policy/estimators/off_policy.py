@@ -63,11 +63,11 @@ class OffPolicy:
             _Sums(
                 len(weights),
                 weights.sum(),
-                weights @ seen.rewards,
+                float(weights @ seen.rewards),
                 seen.expected.sum(),
-                weights @ (seen.rewards - seen.predicted),
+                float(weights @ (seen.rewards - seen.predicted)),
                 seen.target.sum(),
-                seen.target @ seen.rewards,
+                float(seen.target @ seen.rewards),
                 raw.sum(),
             )
         )

@@ -25,7 +25,8 @@ class Layer:
         if self.bias is None:
             return outputs
         outputs += self.bias
-        return np.maximum(outputs, LEAK * outputs)
+        np.maximum(outputs, LEAK * outputs, out=outputs)
+        return outputs
 
 
 @dataclass(frozen=True)

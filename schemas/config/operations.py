@@ -17,10 +17,10 @@ _SHORTEST_TOKEN = 16
 
 class WorkerConfig(Section):
     log_format: LogFormat = "text"
-    cached_users: int = Field(100_000, ge=1)
+    cached_users: int = Field(default=100_000, ge=1)
     checkpoint_every: Period = 0.4
     snapshot_every: Duration = 6 * 3600.0  # 0 for none
-    keep_snapshots: int = Field(8, ge=1)
+    keep_snapshots: int = Field(default=8, ge=1)
     session_timeout: Period = 10.0
     metrics_host: str = "127.0.0.1"
     metrics_port: Port | None = None

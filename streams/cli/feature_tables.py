@@ -41,7 +41,7 @@ def details(features: FeatureSet) -> dict[str, Any]:
 
 
 def print_set(features: FeatureSet, ignored: dict[str, list[Finding]] | None = None) -> None:
-    rows = []
+    rows: list[tuple[object, ...]] = []
     for side, fields in _sides(features).items():
         rows += [(side, field.name, field.kind, field.width, _values(field)) for field in fields]
         rows += [(side, each.name, "ignored", "", each.why_ignored) for each in (ignored or {}).get(side, ())]

@@ -52,7 +52,7 @@ def assign_columns(where: str, headers: list[str], layout: Layout, *, is_json: b
     kind = layout.kind or _kind(
         where, has_items=find("item_id") is not None, has_users=find("user_id") is not None
     )
-    fields = {field: column for field in FIELDS[kind] if (column := find(field)) is not None}
+    fields = {field: found for field in FIELDS[kind] if (found := find(field)) is not None}
     if kind != "interactions" and "id" in free:
         fields.setdefault(FIELDS[kind][0], free["id"])
     for field in FIELDS[kind][: FIELDS[kind].index("time")]:

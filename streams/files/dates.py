@@ -71,7 +71,8 @@ def _read_date(given: str, order: DateOrder | None) -> datetime:
                 for default in ((2000, 1, 1), (2004, 3, 2))
             )
             if one == other:
-                return one
+                whole: datetime = one
+                return whole
     raise ValueError(f"{given[:40]!r} is not a date; write one such as 2025-03-01 12:00:00+01:00")
 
 

@@ -110,7 +110,9 @@ def _find_header(name: str, text: list[str], layout: Layout) -> tuple[int, str]:
     wanted = id_headers(layout)
     widest: tuple[int, list[str]] = (0, [])
     for start, line in enumerate(text[:_HEADER_WITHIN]):
-        readings = {each: next(_reader([line[: limits.RECORD_BYTES]], each), []) for each in _DELIMITERS}
+        readings: dict[str, list[str]] = {
+            each: next(_reader([line[: limits.RECORD_BYTES]], each), []) for each in _DELIMITERS
+        }
         named = [each for each, cells in readings.items() if not wanted.isdisjoint(map(header_key, cells))]
         if named:
             return start, max(named, key=lambda each: len(readings[each]))

@@ -78,7 +78,7 @@ class LearnReader(Reader):
             self._look()
 
     def release(self) -> None:
-        if self._saved and self._offset != self._saved.next_offset and not self.paused:
+        if self._learner and self._saved and self._offset != self._saved.next_offset and not self.paused:
             self._checkpoint()
 
     def durable(self) -> Mapping[Partition, int]:

@@ -1,4 +1,4 @@
-"""Topics and tables of its own for an image benchmark, on the servers that the environment names."""
+"""Topics and tables of its own for a benchmark, on the servers that the environment names."""
 
 import json
 import tempfile
