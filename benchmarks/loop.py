@@ -15,15 +15,18 @@ from threadpoolctl import threadpool_limits
 from benchmarks.rig import Platform, caught_up, cpu_seconds, server_cpu_seconds, tables, worker
 from benchmarks.servers import own_servers, send, settled
 from benchmarks.vowpal import VowpalWabbit
-from benchmarks.workload import IMPRESSIONS, SLATE, Workload
+from benchmarks.workload import CLOUD, IMPRESSIONS, SLATE, Workload
 
 ROLES = ("featurize", "decide", "join", "learn")
 
 
-def loop_costs(kind: str, requests: int, apart: bool) -> tuple[dict[str, float], float]:
+def loop_costs(kind: str, clouds: bool, requests: int, apart: bool) -> tuple[dict[str, float], float]:
     """CPU-seconds per request by process, and requests per second of wall time."""
     with (
-        own_servers(tables(kind)) as (servers, config),
+        own_servers(tables(kind) | {"slate": {"explanation_tags": CLOUD if clouds else 0}}) as (
+            servers,
+            config,
+        ),
         closing(Platform(servers)) as platform,
         ExitStack() as stack,
     ):
@@ -73,7 +76,7 @@ def vowpal_cost(interactions: bool, rounds: int = 300) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--requests", type=int, default=15_000)
-    parser.add_argument("--kinds", nargs="+", default=["linucb", "o3ers"])
+    parser.add_argument("--cases", nargs="+", default=["linucb", "linucb+clouds", "o3ers+clouds"])
     parser.add_argument("--apart", action="store_true")
     arguments = parser.parse_args()
     threadpool_limits(1)
@@ -81,13 +84,14 @@ def main() -> None:
         "| Policy | Workers, µs | Requests per CPU-second | Vowpal Wabbit, µs | Ratio | By process | A second |"
     )
     print("| --- | --- | --- | --- | --- | --- | --- |")
-    for kind in arguments.kinds:
-        costs, rate = loop_costs(kind, arguments.requests, arguments.apart)
+    for case in arguments.cases:
+        kind, _, clouds = case.partition("+")
+        costs, rate = loop_costs(kind, bool(clouds), arguments.requests, arguments.apart)
         ours = sum(cost for name, cost in costs.items() if name not in ("Kafka", "Postgres"))
         peer = vowpal_cost(interactions=kind != "linucb")
         parts = ", ".join(f"{name} {cost * 1e6:,.0f}" for name, cost in costs.items())
         print(
-            f"| {kind} | {ours * 1e6:,.0f} | {1 / ours:,.0f} | {peer * 1e6:,.0f} | 1/{peer / ours:.1f} "
+            f"| {case} | {ours * 1e6:,.0f} | {1 / ours:,.0f} | {peer * 1e6:,.0f} | 1/{peer / ours:.1f} "
             f"| {parts} | {rate:,.0f} |",
             flush=True,
         )

@@ -62,7 +62,7 @@ class Contestant:
         scores = policy.score(Query(user_id, user, candidates, self._rng))
         chosen = select(scores, SLATE, policy.default_epsilon, self._rng).chosen
         if self.model.spec.kind == "o3ers":
-            self.model.clouds.explain(user_id, user, candidates.take(chosen), CLOUD, self._rules)
+            self.model.clouds.explain_as_json(user_id, user, candidates.take(chosen), CLOUD, self._rules)
 
     def slate_after(self, turn: tuple[Observation, Visit]) -> None:
         self.model.apply(turn[0])

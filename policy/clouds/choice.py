@@ -82,17 +82,17 @@ def choose(items: Any, rows: Any, user: Any, vocabulary: Any, rules: Any, size: 
 
 @njit(cache=True)
 def weigh(tags: Any, claims: Any, own: Any, fit: Any) -> Any:
-    """The tags and weights of all clouds, one after another, each with its heaviest first.
+    """The tags and weights, in thousandths, of all clouds, one after another, each with its heaviest first.
 
     `fit` is the policy's opinion of each chosen tag, in the same layout. Weights follow the claims, within
     the bands of own and suggested tags.
     """
-    ordered, weights = np.zeros(len(fit), np.intp), np.zeros(len(fit))
+    ordered, weights = np.zeros(len(fit), np.intp), np.zeros(len(fit), np.intp)
     first = 0
     for n in range(len(tags)):
         count, top_own, top_suggested = 0, 0.0, 0.0
         while count < tags.shape[1] and claims[n, count] > 0:
-            claims[n, count] *= 1 + min(max(fit[first + count], -0.5), 1.0)
+            claims[n, count] *= 1 + (min(fit[first + count], 1.0) if fit[first + count] > -0.5 else -0.5)
             if own[n, count]:
                 top_own = max(top_own, claims[n, count])
             else:
@@ -103,10 +103,10 @@ def weigh(tags: Any, claims: Any, own: Any, fit: Any) -> Any:
                 weight = 2 * SUGGESTED + (1 - 2 * SUGGESTED) * claims[n, k] / top_own
             else:
                 weight = SUGGESTED * (0.1 + 0.9 * claims[n, k] / top_suggested)
-            weight, j = int(1000 * weight + 0.5) / 1000, first + k
-            while j > first and weights[j - 1] < weight:
+            rounded, j = int(1000 * weight + 0.5), first + k
+            while j > first and weights[j - 1] < rounded:
                 ordered[j], weights[j] = ordered[j - 1], weights[j - 1]
                 j -= 1
-            ordered[j], weights[j] = tags[n, k], weight
+            ordered[j], weights[j] = tags[n, k], rounded
         first += count
     return ordered, weights

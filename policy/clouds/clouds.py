@@ -3,6 +3,7 @@
 from itertools import accumulate, pairwise
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from policy.arrays import Vectors
@@ -17,6 +18,8 @@ from schemas.tags import tag_key
 
 Cloud = list[dict[str, Any]]
 
+_JSON_ENDINGS = [b"%a}," % (thousandths / 1000) for thousandths in range(1001)]
+
 
 class CloudRules:
     """Which tags may be published. They apply when serving, so a change needs no relearning."""
@@ -30,6 +33,7 @@ class CloudRules:
 class Clouds:
     def __init__(self, state: State, policy: Policy[Any]) -> None:
         self._policy = policy
+        self._has_tag_model = type(policy).tag_affinity is not Policy.tag_affinity
         self._vocabulary = Vocabulary(state)
         self._users, self._items = counts.user_counts(state), counts.item_counts(state)
 
@@ -76,9 +80,31 @@ class Clouds:
         self, user_id: str | None, user_vector: Vectors, items: Candidates, size: int, rules: CloudRules
     ) -> list[Cloud]:
         """Each item's cloud, heaviest tag first."""
+        tags, thousandths, spans = self._weigh(user_id, user_vector, items, size, rules)
+        spellings = self._vocabulary.spellings
+        entries = [
+            {"tag": spellings[tag], "weight": each / 1000}
+            for tag, each in zip(tags, thousandths, strict=True)
+        ]
+        return [entries[a:b] for a, b in spans]
+
+    def explain_as_json(
+        self, user_id: str | None, user_vector: Vectors, items: Candidates, size: int, rules: CloudRules
+    ) -> list[msgspec.Raw]:
+        """The same, put together from ready pieces. A dictionary for each tag costs a fifth of a whole request."""
+        tags, thousandths, spans = self._weigh(user_id, user_vector, items, size, rules)
+        pieces = [b""] * (2 * len(tags))
+        pieces[::2] = map(self._vocabulary.json_openings.__getitem__, tags)
+        pieces[1::2] = map(_JSON_ENDINGS.__getitem__, thousandths)
+        return [msgspec.Raw(b"[%b]" % b"".join(pieces[2 * a : 2 * b])[:-1]) for a, b in spans]
+
+    def _weigh(
+        self, user_id: str | None, user_vector: Vectors, items: Candidates, size: int, rules: CloudRules
+    ) -> tuple[list[int], list[int], list[tuple[int, int]]]:
+        """The tags' rows and weights for all clouds, one after another, and where each cloud lies among them."""
         vocabulary = self._vocabulary
         if not size or not len(vocabulary.tags):
-            return [[] for _ in range(len(items))]
+            return [], [], [(0, 0)] * len(items)
         vocabulary.refresh()
         user = self._users.find(user_id)
         tags, claims, own = choice.choose(
@@ -90,17 +116,12 @@ class Clouds:
             size,
         )
         chosen = claims > 0
-        keys: list[Any] = list(map(vocabulary.tags.keys.__getitem__, tags[chosen].tolist()))
-        if not keys:
-            return [[] for _ in range(len(items))]
         spans = list(pairwise(accumulate(chosen.sum(axis=1).tolist(), initial=0)))
-        fit = self._policy.tag_affinity(user_id, user_vector, items, [keys[a:b] for a, b in spans])
-        tags, weights = choice.weigh(
-            tags, claims, own, np.zeros(len(keys)) if fit is None else np.concatenate(fit, dtype=float)
+        count, fit = spans[-1][1] if spans else 0, None
+        if count and self._has_tag_model:
+            keys: list[Any] = list(map(vocabulary.tags.keys.__getitem__, tags[chosen].tolist()))
+            fit = self._policy.tag_affinity(user_id, user_vector, items, [keys[a:b] for a, b in spans])
+        tags, thousandths = choice.weigh(
+            tags, claims, own, np.zeros(count) if fit is None else np.concatenate(fit, dtype=float)
         )
-        spellings = vocabulary.spellings
-        entries = [
-            {"tag": spellings[tag], "weight": weight}
-            for tag, weight in zip(tags.tolist(), weights.tolist(), strict=True)
-        ]
-        return [entries[a:b] for a, b in spans]
+        return tags.tolist(), thousandths.tolist(), spans

@@ -2,6 +2,7 @@
 
 import heapq
 
+import msgspec
 import numpy as np
 from xxhash import xxh3_64_intdigest, xxh32_intdigest
 
@@ -36,6 +37,7 @@ class Vocabulary:
         self.ids = np.zeros(0, np.uint64)  # in order
         self.rows = np.zeros(0, np.intp)  # in `tags`, beside `ids`
         self.spellings: dict[int, str] = {}  # the commonest, by row
+        self.json_openings: dict[int, bytes] = {}  # by row: its entry in a cloud, up to the weight
         self.common = np.zeros(0, np.uint64)  # the ids of the tags with the most taggers, in that order
         self._common: dict[str, int] = {}
         self._row_of: dict[int, int] = {}
@@ -85,6 +87,7 @@ class Vocabulary:
             if row:
                 self._row_of[tag] = row
                 self.spellings[row] = max(sorted(self._variants.get(key, [key])), key=self._count)
+                self.json_openings[row] = b'{"tag":%b,"weight":' % msgspec.json.encode(self.spellings[row])
         if changed:
             self._rank_common()
             changed.clear()

@@ -18,7 +18,7 @@ from policy.selection import position_probabilities
 from schemas.config import Config
 from schemas.log import Entry, Item, Observation, Shown, Trace, User
 from streams.stages.catalog import Catalog
-from streams.stages.decide import request_rng
+from streams.stages.decide import seeded
 
 
 class Logged(NamedTuple):
@@ -50,6 +50,7 @@ class Evaluator:
         self._sets = {features.key: features for features in feature_sets.values()}
         self._catalog = Catalog(self._sets.values())
         self._rows = np.full(64, -1, np.intp)  # the catalogue's, by item number
+        self._rng = np.random.default_rng(0)
         self._users: dict[str | None, User] = {}
 
     def describe(self, item: Item) -> Item:
@@ -93,7 +94,7 @@ class Evaluator:
             user = np.frombuffer(shown.vectors[target.features.key][0], np.float32)
             candidates = self._catalog.candidates(target.features.key, rows, ids)
             # Apart from the draws of the policy that served, so that the two don't agree by sharing them.
-            query = Query(shown.user_id, user, candidates, request_rng(f"evaluate {shown.request_id}"))
+            query = Query(shown.user_id, user, candidates, seeded(self._rng, f"evaluate {shown.request_id}"))
             scores = np.nan_to_num(target.model.policy.score(query))
             chances[name] = each = position_probabilities(scores, positions.max() + 1, target.epsilon)[
                 positions

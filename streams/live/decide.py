@@ -26,6 +26,8 @@ from streams.live.servers import Servers
 from streams.monitoring.latency import Latencies
 from streams.stages.intake import BadRecord, Intake
 
+# Under a backlog, each request to the broker then carries many decisions.
+_PUBLISHED_TOGETHER = 64
 _SETTLE_EVERY = 0.2
 _RESTATE_EVERY = 5.0  # a database that was restored has older offsets, which would hold the join's clock
 _DATABASE_WITHIN = 3.0
@@ -114,10 +116,8 @@ class DecideReader(Reader):
             self._head_start.grant()
         self.follower.refresh()
         self.follower.load_users(request.user_id for _, request in requests)
-        for record, request in requests:
-            answer = self.follower.decider.decide(request)
-            publish_answer(self._publisher, answer, partial(self._delivered, record))
-            self.latencies.observe(answer.event["policy"], time.time() - (record.timestamp or wall))
+        for first in range(0, len(requests), _PUBLISHED_TOGETHER):
+            self._answer(requests[first : first + _PUBLISHED_TOGETHER])
         for at, (_, reached) in batch.spans.items():
             self._new.add(at, Progress(reached))
 
@@ -131,6 +131,14 @@ class DecideReader(Reader):
 
     def durable(self) -> Mapping[Partition, int]:
         return self._durable
+
+    def _answer(self, requests: list[tuple[Record, Request]]) -> None:
+        answers = [
+            (record, self.follower.decider.decide(request, for_wire=True)) for record, request in requests
+        ]
+        for record, answer in answers:
+            publish_answer(self._publisher, answer, partial(self._delivered, record))
+            self.latencies.observe(answer.event["policy"], time.time() - (record.timestamp or 0.0))
 
     def _read_progress(self, reader: str) -> dict[Partition, Progress]:
         """On the other thread, so that a database that hangs does not hang deciding."""

@@ -6,6 +6,7 @@ from policy.base import Query
 from policy.candidates import Candidates
 from policy.clouds.clouds import CloudRules
 from policy.model import Model, ModelSpec
+from policy.sampling import sample
 from schemas.config.loop import CloudsConfig
 from schemas.log import Item, Observation, Tagging, TagUse
 
@@ -20,7 +21,9 @@ def warm_up(spec: ModelSpec, *, to_learn: bool, to_serve: bool) -> None:
         )
         model.apply(Tagging("user", "item", 0.0, [TagUse("tag", "tag", 1, 1)]))
     if to_serve:
+        rng = np.random.default_rng(0)
+        sample(np.arange(2), 1, np.arange(1), rng)
         user = np.zeros(spec.sizes.user, np.float32)
         candidates = Candidates.of(["item", "new"], np.eye(2, spec.sizes.item, dtype=np.float32))
-        model.policy.score(Query("user", user, candidates, np.random.default_rng(0)))
+        model.policy.score(Query("user", user, candidates, rng))
         model.clouds.explain("user", user, candidates, 1, CloudRules(CloudsConfig()))

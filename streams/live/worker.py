@@ -84,6 +84,8 @@ class Worker:
                 self.images.start()
             # What is loaded by now stays, so the collector need not look at it again.
             gc.freeze()
+            # A decision is hundreds of small objects and no cycle, so frequent collections would find nothing.
+            gc.set_threshold(100_000, 10, 10)
             asyncio.run(self._report_and_run(servers, readers, folder, listener))
 
     def _readers(self, servers: Servers, feature_sets: Mapping[str, FeatureSet]) -> list[Reader]:

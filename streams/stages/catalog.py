@@ -54,22 +54,6 @@ class Catalog:
         rows, born = self._pool
         return rows if born_since is None else rows[born.searchsorted(born_since) :]
 
-    def sample(self, pool: Rows, count: int, blocked: set[int], rng: np.random.Generator) -> Rows:
-        """`count` rows of the pool that are not blocked, uniformly, or all of them where there are fewer."""
-        wanted = count + len(blocked)
-        rows = (
-            pool if len(pool) <= wanted else pool[rng.choice(len(pool), wanted, replace=False, shuffle=False)]
-        )
-        if blocked:
-            allowed = np.ones(len(self._facts), np.bool_)
-            allowed[list(blocked)] = False
-            rows = rows[allowed[rows]]
-        if len(rows) > count:
-            kept = np.ones(len(rows), np.bool_)
-            kept[rng.choice(len(rows), len(rows) - count, replace=False, shuffle=False)] = False
-            rows = rows[kept]
-        return rows
-
     def rows_of(self, item_ids: Iterable[str]) -> set[int]:
         rows = self.index.rows
         return {rows[item_id] for item_id in item_ids if item_id in rows}

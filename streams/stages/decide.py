@@ -1,7 +1,7 @@
 """The decide stage: answers a request with a ranked, explained slate."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from policy.base import Query
 from policy.clouds.clouds import CloudRules
 from policy.features.base import FeatureSet
 from policy.model import Model
+from policy.sampling import sample
 from policy.selection import select
 from schemas.config import Config
 from schemas.config.loop import EXTERNAL
@@ -54,6 +55,7 @@ class Decider:
         self._shares = {name: policy.share for name, policy in config.policies.items() if policy.share > 0}
         self._epsilons = {name: epsilon_of(policy) for name, policy in config.policies.items()}
         self._cloud_rules = CloudRules(config.clouds)
+        self._rng = np.random.default_rng(0)
         self._warned = False
         self.thin_pool = 0  # the pool's size, while it dwarfs the sample
         self.catalog = Catalog(self._feature_sets.values())
@@ -65,22 +67,23 @@ class Decider:
             return next(iter(self._shares))
         return assign(request.user_id or request.request_id, self._shares, self._config.experiment.salt)
 
-    def decide(self, request: Request) -> Answer:
-        answer = self.preview(request, self.policy_for(request))
+    def decide(self, request: Request, *, for_wire: bool = False) -> Answer:
+        """With `for_wire` the clouds are JSON already, so the event is only good for encoding."""
+        answer = self.preview(request, self.policy_for(request), for_wire=for_wire)
         # The join tells the other deciders. This one need not wait to hear it.
         if self._slate.shown_cooldown and answer.trace and request.user_id is not None:
             shown = answer.trace.shown
             self.visitors.rest(Rest(request.user_id, shown.item_ids, shown.time + self._slate.shown_cooldown))
         return answer
 
-    def preview(self, request: Request, policy: str) -> Answer:
+    def preview(self, request: Request, policy: str, *, for_wire: bool = False) -> Answer:
         """What `policy` would answer. It leaves no mark."""
         assert request.time is not None
         if self._config.policies[policy].kind == EXTERNAL:
             return Answer(_decision(request, policy, EXTERNAL, []) | {"external": True}, None)
         served, catalog = self.served[policy], self.catalog
         model, features = served.model, served.model.spec.features
-        rng = request_rng(request.request_id)
+        rng = seeded(self._rng, request.request_id)
         context, profile = present(request.context), self.visitors.features(request.user_id)
         users = {key: each.user(profile, context, request.time) for key, each in self._feature_sets.items()}
 
@@ -102,9 +105,10 @@ class Decider:
         )
         slate = candidates.take(chosen)
         item_ids, positions = slate.ids(), list(range(1, len(chosen) + 1))
-        clouds: list[list[dict[str, Any]]] = [[]] * len(chosen)
+        clouds: Sequence[object] = [[]] * len(chosen)
         if item_ids and (size := self._slate.explanation_tags):
-            clouds = model.clouds.explain(request.user_id, users[features], slate, size, self._cloud_rules)
+            explain = model.clouds.explain_as_json if for_wire else model.clouds.explain
+            clouds = explain(request.user_id, users[features], slate, size, self._cloud_rules)
         items = [
             {
                 "item_id": item_id,
@@ -150,11 +154,19 @@ class Decider:
         blocked = (
             catalog.rows_of([*(request.exclude or ()), *self.visitors.resting(request.user_id, time)]) | own
         )
-        return None, catalog.sample(pool, max(slate.candidates, request.size or slate.size), blocked, rng)
+        return None, sample(
+            pool,
+            max(slate.candidates, request.size or slate.size),
+            np.fromiter(blocked, np.intp, len(blocked)),
+            rng,
+        )
 
 
-def request_rng(request_id: str) -> np.random.Generator:
-    return np.random.Generator(np.random.PCG64(xxh3_128_intdigest(request_id.encode())))
+def seeded(rng: np.random.Generator, request_id: str) -> np.random.Generator:
+    """Setting a generator's state takes a tenth of the time of making a new one."""
+    state = {"state": xxh3_128_intdigest(request_id.encode()), "inc": 1}
+    rng.bit_generator.state = {"bit_generator": "PCG64", "state": state, "has_uint32": 0, "uinteger": 0}
+    return rng
 
 
 def _best_of_each_author(scores: Floats, authors: Rows, most: int, rng: np.random.Generator) -> Rows:

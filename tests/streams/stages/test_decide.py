@@ -1,6 +1,7 @@
 import logging
 from collections import Counter
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -9,7 +10,7 @@ from schemas.joining import Tally
 from streams.loop import Loop
 from streams.settings import check_config
 from streams.stages.featurize import Featurizer
-from tests.support.piping import START, Piped, click, item, request
+from tests.support.piping import START, Piped, click, item, request, tag
 
 ITEMS = [item(name, features={"name": name}) for name in "abcdef"]
 
@@ -146,3 +147,13 @@ def test_a_pool_that_dwarfs_the_sample_is_warned_of_once(caplog):
             slate={"candidates": 1, "size": 1},
         )
     assert caplog.text.count("slate.candidates") == 1
+
+
+@pytest.mark.parametrize("tags", [[], ['a "quoted" \\ tag', "日本語", "<b>"]])
+def test_a_decision_for_the_wire_is_the_same_json(tags):
+    events = [*ITEMS, item("a", tags=tags), tag("b", tags[1:]), tag("a", tags[:1])]
+    decider = Piped(events, policies={"main": {}}).loop.decider
+    asked = Request(request_id="r", user_id="u", time=START)
+    wire = msgspec.json.encode(decider.decide(asked, for_wire=True).event)
+    assert wire == msgspec.json.encode(decider.decide(asked).event)
+    assert ("日本語".encode() in wire) == bool(tags)
