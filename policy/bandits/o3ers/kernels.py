@@ -22,6 +22,7 @@ from policy.bandits.o3ers.layout import (
     TASTE_VARIANCE,
     TASTES,
 )
+from policy.bandits.parts.prefetch import fetch_ahead
 
 # Sums may be reordered so that they use vector instructions. They are the same from run to run.
 _compiled = njit(cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
@@ -111,6 +112,8 @@ def bounds(
     scores, of_item, counts = np.empty(count), np.empty(count), np.empty(SIGNALS)
     ys = np.empty((size, count + 16), np.float32)  # padded, or at 1,024 its rows would evict each other
     for n in range(count):
+        fetch_ahead(floats, rows, n)
+        fetch_ahead(all_vectors, places, n)
         row, left = rows[n], kept[n]
         latent, covariance, x = floats[row, latent_at:], floats[row, covariance_at:], all_vectors[places[n]]
         match = content = spread = np.float32(0)
