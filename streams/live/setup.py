@@ -1,16 +1,12 @@
 """Sets the servers up, and checks that the database and the topics belong together."""
 
-import logging
 import time
-from dataclasses import replace
 
-from infra.kafka.cluster import KafkaDown, Partition
-from infra.store.ledger import mark_published, published_offset, read_ledger
+from infra.kafka.cluster import KafkaDown
+from infra.store.ledger import published_offset, read_ledger
 from infra.store.migrate import migrate
-from infra.store.models import live_models, update_model
 from infra.store.offsets import (
     Progress,
-    move_progress,
     read_progress,
     read_topic_ids,
     save_progress,
@@ -21,10 +17,9 @@ from schemas.config.servers import STREAMS, Stream
 from schemas.errors import UserError
 from streams.features.binding import bind_feature_sets
 from streams.live.generations import register_models
+from streams.live.losses import accept_losses
 from streams.live.needs import topic_needs
 from streams.live.servers import INPUTS, Servers, connect
-
-logger = logging.getLogger(__name__)
 
 _TOPICS_APPEAR_WITHIN = 30.0
 _ACCEPT = (
@@ -39,7 +34,7 @@ def initialize(config: Config, *, accept_topics: bool = False) -> list[str]:
         migrate(servers.database)
         created = [] if servers.cluster.is_embedded else _create_topics(servers)
         if accept_topics:
-            _accept_topics(servers)
+            accept_losses(servers, _topic_ids(servers))
         check_topics(servers)
         register_models(servers, bind_feature_sets(config, servers.database), adopt_parameters=True)
     return created
@@ -124,35 +119,3 @@ def _topic_ids(servers: Servers) -> dict[str, str]:
     topics = servers.topics(*(stream for stream in STREAMS if stream not in ("outcomes", "dead-letters")))
     servers.partitions(*STREAMS)
     return dict.fromkeys(topics, "") if servers.cluster.is_embedded else servers.cluster.topic_ids(topics)
-
-
-def _accept_topics(servers: Servers) -> None:
-    """Moves each offset that Kafka does not have to the first that it has. Models and open windows stay."""
-    ids = _topic_ids(servers)
-    partitions = servers.cluster.partitions(ids)
-    firsts, ends = servers.cluster.first_offsets(partitions), servers.cluster.end_offsets(partitions)
-    with servers.database.write() as connection:
-        sequence = read_ledger(connection, lock=True).sequence
-        known = read_topic_ids(connection)
-
-        def is_lost(at: Partition, offset: int) -> bool:
-            return at in firsts and (known.get(at[0]) != ids[at[0]] or not firsts[at] <= offset <= ends[at])
-
-        for reader in INPUTS:
-            for at, progress in read_progress(connection, reader).items():
-                if is_lost(at, progress.next_offset):
-                    logger.warning("%s goes on from offset %d of %s, partition %d.", reader, firsts[at], *at)
-                    move_progress(connection, reader, at, firsts[at])
-        log = servers.log
-        log_is_lost = is_lost(log, published_offset(connection))
-        if log_is_lost:
-            mark_published(connection, 0, ends[log])
-        for stored in live_models(connection, lock=True).values():
-            if log_is_lost or (stored.sequence and is_lost(log, stored.next_offset)):
-                logger.warning("%s goes on without what it had yet to learn from the log.", stored.name)
-                moved = replace(
-                    stored, generation=stored.generation + 1, sequence=sequence, next_offset=ends[log]
-                )
-                update_model(connection, stored, moved)
-        for name, topic_id in ids.items():
-            save_topic_id(connection, name, topic_id)

@@ -24,7 +24,7 @@ class LogCursor:
         if self.sequence and record.sequence > self.sequence + 1:
             raise UserError(
                 f"the log lacks records {self.sequence + 1} to {record.sequence - 1}, so Kafka has lost data; "
-                "see 'Database and topics that do not belong together' in docs/guarantees.md"
+                "run `slateloop init --accept-topics` to go on from what is there"
             )
         self.sequence = record.sequence
         return record

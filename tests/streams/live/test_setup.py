@@ -5,6 +5,7 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from schemas.errors import UserError
+from schemas.log import LOG_FORMAT, LogRecord, Observation, encode
 from streams.live.setup import initialize
 from streams.settings import check_config
 from tests.support.live import Live, merged
@@ -60,3 +61,16 @@ def test_lost_records_and_recreated_topics_are_refused_until_they_are_accepted(r
             lambda status: status["policies"]["main"]["impressions"] >= 4, "the loop to go on"
         )
         assert (status["policies"]["main"]["impressions"], status["counts"]["dead_letters"]) == (4, 1)
+
+
+def test_a_gap_in_the_log_stops_the_learner_until_it_is_accepted(real_tables, tmp_path):
+    with Live(tmp_path, real_tables, TABLES) as live:
+        for sequence in (1, 3, 4):
+            seen = Observation(f"r{sequence}", None, "main", "click", 1.0, 1.0, ["a"], [1], [sequence])
+            live.send_bytes("log", encode(LogRecord(LOG_FORMAT, sequence, [seen])))
+        stopped = live.start_worker("--roles", "learn")
+        assert stopped.wait(90) == 2
+        assert "lacks records 2 to 2" in stopped.log.read_text()
+        initialize(live.config, accept_topics=True)
+        live.start_worker("--roles", "learn")
+        assert live.caught_up()["policies"]["main"]["reward"] in (3 + 4, 1 + 3 + 4)
