@@ -64,7 +64,12 @@ def main() -> None:
         print(f"slateloop: {printable(str(error))}", file=sys.stderr)
         sys.exit(2)
     except typer.TyperException as error:
-        print(f"slateloop: {error.format_message()} See --help.", file=sys.stderr)
+        message = error.format_message().rstrip(".")
+        is_misplaced = message in ("No such option: --config", "No such option: --json")
+        advice = "It goes last, after the whole command's name." if is_misplaced else "See --help."
+        print(
+            f"slateloop: {printable(message)}{'' if message.endswith('?') else '.'} {advice}", file=sys.stderr
+        )
         sys.exit(2)
 
 

@@ -96,7 +96,10 @@ class Intake:
         try:
             event = INPUT_TYPES[name].model_validate(fields)
         except ValidationError as error:
-            raise BadRecord(describe(error)) from None
+            field = next(iter(error.errors()[0]["loc"]), "")
+            theirs = self._mappings.get(name, {}).get(str(field))
+            mapped = f" ({field} is mapped from {theirs!a})" if theirs and isinstance(theirs, str) else ""
+            raise BadRecord(describe(error) + mapped) from None
         if event.time is None:
             event.time = record.timestamp
         if event.time is not None:

@@ -73,6 +73,9 @@ def guard(token: SecretStr | None) -> Middleware:
                 "send the token as 'Authorization: Bearer TOKEN', or in a browser as the password",
                 {hdrs.WWW_AUTHENTICATE: 'Basic realm="Slateloop: any name, and the token as the password"'},
             )
+        if missing := request.match_info.http_exception:
+            allowed = {name: missing.headers[name] for name in (str(hdrs.ALLOW),) if name in missing.headers}
+            return refusal(missing.status, f"there is no {request.method} {request.path[:200]}", allowed)
         return await handler(request)
 
     return check

@@ -26,6 +26,7 @@ def test_a_mistake_is_one_line_and_exit_2(tmp_path):
     for arguments in (
         ["pipe", str(tmp_path / "missing.jsonl")],
         ["pipe", "--no-such-option"],
+        ["model", "--json", "list"],
         ["worker", "--roles", "lern"],
     ):
         result = subprocess.run([*COMMAND, *arguments], capture_output=True, text=True, check=False)

@@ -118,3 +118,8 @@ def test_no_input_stops_the_loop_or_spoils_a_score(history):
     piped = Piped([*history, request("last", candidates=["a", "fresh"])], policies={"main": {}})
     assert "fresh" in piped.slates[-1]
     json.dumps(piped.events, allow_nan=False, ensure_ascii=False).encode()
+
+
+def test_the_reason_gives_the_platform_s_own_name_of_a_mapped_field():
+    piped = Piped([{"type": "request", "pageID": "p"}], mapping={"request": {"request_id": "pageId"}})
+    assert piped.reasons == ["request_id: Field required (request_id is mapped from 'pageId')"]

@@ -113,3 +113,11 @@ def test_workers_on_one_machine_take_different_ports_unless_told_one():
         assert (host, port != second.getsockname()[1]) == ("127.0.0.1", True)
         with pytest.raises(UserError, match=f"port {port} .*--metrics-port"):
             listen_as_worker(check_config({"worker": {"metrics_port": port}}))
+
+
+def test_an_unknown_path_is_an_error_in_json():
+    async def visit(listener):
+        async with ClientSession() as session, session.get(f"{url_of(listener)}/v1/rnak") as answer:
+            return answer.status, await answer.json()
+
+    assert with_server(None, visit) == (404, {"error": "there is no GET /v1/rnak"})
