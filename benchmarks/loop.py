@@ -86,9 +86,10 @@ def main() -> None:
     print("| --- | --- | --- | --- | --- | --- | --- |")
     for case in arguments.cases:
         kind, _, clouds = case.partition("+")
+        peer_before = vowpal_cost(interactions=kind != "linucb")
         costs, rate = loop_costs(kind, bool(clouds), arguments.requests, arguments.apart)
         ours = sum(cost for name, cost in costs.items() if name not in ("Kafka", "Postgres"))
-        peer = vowpal_cost(interactions=kind != "linucb")
+        peer = (peer_before + vowpal_cost(interactions=kind != "linucb")) / 2
         parts = ", ".join(f"{name} {cost * 1e6:,.0f}" for name, cost in costs.items())
         print(
             f"| {case} | {ours * 1e6:,.0f} | {1 / ours:,.0f} | {peer * 1e6:,.0f} | 1/{peer / ours:.1f} "

@@ -7,7 +7,7 @@ from typing import ClassVar, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from policy.arrays import Floats, Vectors
-from policy.candidates import Candidates
+from policy.candidates import Candidates, Keys
 from policy.state import State
 from schemas.config.section import Section
 from schemas.log import Tagging
@@ -81,7 +81,7 @@ class Policy(ABC, Generic[P]):
         """For a policy that keeps something derived from an item's features."""
 
     def tag_affinity(
-        self, user_id: str | None, user_vector: Vectors, items: Candidates, tag_keys: list[list[str]]
-    ) -> list[Floats] | None:
-        """For a policy with a model of tags: how well each item's `tag_keys` fit it and this user."""
+        self, user_id: str | None, user_vector: Vectors, items: Candidates, tags: Keys
+    ) -> Floats | None:
+        """For a policy with a model of tags: how well each tag fits this user, and the item in the same place."""
         return None

@@ -1,4 +1,4 @@
-"""The items that a request chooses from."""
+"""The items that a request chooses from, and lists of keys that tables can look up quickly."""
 
 from dataclasses import dataclass
 
@@ -6,35 +6,29 @@ import numpy as np
 
 from policy.arrays import Rows, Vectors
 
-__all__ = ["Candidates"]
+__all__ = ["Candidates", "Keys"]
 
 
-class ItemIndex:
-    """Item ids by row. It only grows, so that tables can remember where its items lie in them."""
+class KeyIndex:
+    """Item ids or tag keys, by row. It only grows, so that tables can remember where they lie in them."""
 
     def __init__(self, ids: list[str] | None = None) -> None:
         self.ids = ids or []
-        self.rows = {item_id: row for row, item_id in enumerate(self.ids)}
+        self.rows = {key: row for row, key in enumerate(self.ids)}
 
-    def add(self, item_id: str) -> int:
-        row = self.rows.setdefault(item_id, len(self.ids))
+    def add(self, key: str) -> int:
+        row = self.rows.setdefault(key, len(self.ids))
         if row == len(self.ids):
-            self.ids.append(item_id)
+            self.ids.append(key)
         return row
 
 
 @dataclass(frozen=True, slots=True)
-class Candidates:
-    """Some rows of a catalogue. Nothing is copied until a policy asks for it."""
+class Keys:
+    """Some rows of an index, which may repeat."""
 
-    index: ItemIndex
-    all_vectors: Vectors  # (catalogue, item_size)
+    index: KeyIndex
     rows: Rows  # (n,)
-
-    @classmethod
-    def of(cls, ids: list[str], vectors: Vectors) -> "Candidates":
-        """Distinct items that belong to no catalogue."""
-        return cls(ItemIndex(ids), vectors, np.arange(len(ids)))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -42,8 +36,20 @@ class Candidates:
     def ids(self) -> list[str]:
         return [self.index.ids[row] for row in self.rows.tolist()]
 
+
+@dataclass(frozen=True, slots=True)
+class Candidates(Keys):
+    """Some rows of a catalogue. Nothing is copied until a policy asks for it."""
+
+    all_vectors: Vectors  # (catalogue, item_size)
+
+    @classmethod
+    def of(cls, ids: list[str], vectors: Vectors) -> "Candidates":
+        """Distinct items that belong to no catalogue."""
+        return cls(KeyIndex(ids), np.arange(len(ids)), vectors)
+
     def vectors(self) -> Vectors:
         return self.all_vectors.take(self.rows, axis=0)
 
     def take(self, chosen: Rows) -> "Candidates":
-        return Candidates(self.index, self.all_vectors, self.rows[chosen])
+        return Candidates(self.index, self.rows[chosen], self.all_vectors)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from policy.arrays import Rows
-from policy.candidates import Candidates, ItemIndex
+from policy.candidates import KeyIndex, Keys
 
 __all__ = ["UNSEEN", "State", "Table"]
 
@@ -65,7 +65,7 @@ class Table:
         self.revision = 0  # rises with every change, for caches of derived values
         self._free: list[int] = []
         self._watchers: list[set[str]] = []
-        self._aligned: WeakKeyDictionary[ItemIndex, Rows] = WeakKeyDictionary()
+        self._aligned: WeakKeyDictionary[KeyIndex, Rows] = WeakKeyDictionary()
         # Keys changed since the last checkpoint, with the digest that their rows had then.
         self._unsaved: dict[str, int] = {}
 
@@ -83,17 +83,15 @@ class Table:
     def find(self, key: str | None) -> int:
         return UNSEEN if key is None else self.index.get(key, UNSEEN)
 
-    def lookup(self, candidates: Candidates) -> Rows:
-        """The candidates' rows in this table, without a dictionary look-up for each."""
-        ids = candidates.index.ids
-        aligned = self._aligned.get(candidates.index)
+    def lookup(self, keys: Keys) -> Rows:
+        """The rows of candidates or tags in this table, without a dictionary look-up for each."""
+        ids = keys.index.ids
+        aligned = self._aligned.get(keys.index)
         known = 0 if aligned is None else len(aligned)
         if aligned is None or known < len(ids):
-            new = np.array([self.index.get(item_id, UNSEEN) for item_id in ids[known:]], np.intp)
-            aligned = self._aligned[candidates.index] = (
-                new if aligned is None else np.concatenate([aligned, new])
-            )
-        return aligned.take(candidates.rows)
+            new = np.array([self.index.get(key, UNSEEN) for key in ids[known:]], np.intp)
+            aligned = self._aligned[keys.index] = new if aligned is None else np.concatenate([aligned, new])
+        return aligned.take(keys.rows)
 
     def touch(self, key: str = _SHARED_KEY) -> int:
         """The key's row, to be written. Only touched rows are checkpointed."""

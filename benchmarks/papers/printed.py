@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from policy.candidates import Candidates
+from policy.candidates import Candidates, KeyIndex, Keys
 from policy.worlds.base import Visit, World
 from schemas.config import Config
 from schemas.config.loop import SlateConfig
@@ -20,20 +20,24 @@ class PrintedClouds(Stages):
     def __init__(self, config: Config, hand_over: float | None) -> None:
         super().__init__(config, None, hand_over)
         [self._model] = self.loop.models.values()
-        self._keys: dict[str, None] = {}
+        self._keys = KeyIndex()
 
     def handle(self, event: ItemEvent | UserEvent | Click | TagEvent) -> None:
         super().handle(event)
         if isinstance(event, TagEvent):
-            self._keys |= dict.fromkeys(map(tag_key, event.tags))
+            for tag in event.tags:
+                self._keys.add(tag_key(tag))
 
     def cloud(self, visit: Visit, item_id: str) -> list[str]:
-        if not (keys := list(self._keys)):
+        if not (keys := self._keys.ids):
             return []
         # The paper's model reads no features.
         user_size, item_size = self._model.spec.sizes
-        item = Candidates.of([item_id], np.zeros((1, item_size), np.float32))
-        [fit] = self._model.policy.tag_affinity(visit.user_id, np.zeros(user_size, np.float32), item, [keys])
+        item = Candidates.of([item_id], np.zeros((1, item_size), np.float32)).take(
+            np.zeros(len(keys), np.intp)
+        )
+        tags = Keys(self._keys, np.arange(len(keys)))
+        fit = self._model.policy.tag_affinity(visit.user_id, np.zeros(user_size, np.float32), item, tags)
         return [keys[place] for place in np.argsort(-fit)[:CLOUD]]
 
 

@@ -84,11 +84,11 @@ def choose(items: Any, rows: Any, user: Any, vocabulary: Any, rules: Any, size: 
 def weigh(tags: Any, claims: Any, own: Any, fit: Any) -> Any:
     """The tags and weights, in thousandths, of all clouds, one after another, each with its heaviest first.
 
-    `fit` is the policy's opinion of each chosen tag, in the same layout. Weights follow the claims, within
-    the bands of own and suggested tags.
+    Then comes where each cloud begins, and the last one ends. `fit` is the policy's opinion of each chosen tag,
+    in the same layout. Weights follow the claims, within the bands of own and suggested tags.
     """
     ordered, weights = np.zeros(len(fit), np.intp), np.zeros(len(fit), np.intp)
-    first = 0
+    first, ends = 0, np.zeros(len(tags) + 1, np.intp)
     for n in range(len(tags)):
         count, top_own, top_suggested = 0, 0.0, 0.0
         while count < tags.shape[1] and claims[n, count] > 0:
@@ -108,5 +108,5 @@ def weigh(tags: Any, claims: Any, own: Any, fit: Any) -> Any:
                 ordered[j], weights[j] = ordered[j - 1], weights[j - 1]
                 j -= 1
             ordered[j], weights[j] = tags[n, k], rounded
-        first += count
-    return ordered, weights
+        first = ends[n + 1] = first + count
+    return ordered, weights, ends

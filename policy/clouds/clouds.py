@@ -1,6 +1,6 @@
 """Tag clouds: the tags of an item, weighted for the user who is shown it."""
 
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any
 
 import msgspec
@@ -116,12 +116,13 @@ class Clouds:
             size,
         )
         chosen = claims > 0
-        spans = list(pairwise(accumulate(chosen.sum(axis=1).tolist(), initial=0)))
-        count, fit = spans[-1][1] if spans else 0, None
-        if count and self._has_tag_model:
-            keys: list[Any] = list(map(vocabulary.tags.keys.__getitem__, tags[chosen].tolist()))
-            fit = self._policy.tag_affinity(user_id, user_vector, items, [keys[a:b] for a, b in spans])
-        tags, thousandths = choice.weigh(
-            tags, claims, own, np.zeros(count) if fit is None else np.concatenate(fit, dtype=float)
+        owners, fit = chosen.nonzero()[0], None
+        if len(owners) and self._has_tag_model:
+            keys = vocabulary.keys(tags[chosen])
+            fit = self._policy.tag_affinity(user_id, user_vector, items.take(owners), keys)
+        if fit is not None and len(fit) != len(owners):
+            raise ValueError(f"tag_affinity gave {len(fit)} numbers for {len(owners)} tags")
+        tags, thousandths, ends = choice.weigh(
+            tags, claims, own, np.zeros(len(owners)) if fit is None else np.asarray(fit, float)
         )
-        return tags.tolist(), thousandths.tolist(), spans
+        return tags.tolist(), thousandths.tolist(), list(pairwise(ends.tolist()))

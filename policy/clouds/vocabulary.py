@@ -6,6 +6,8 @@ import msgspec
 import numpy as np
 from xxhash import xxh3_64_intdigest, xxh32_intdigest
 
+from policy.arrays import Rows
+from policy.candidates import KeyIndex, Keys
 from policy.state import UNSEEN, State, Table
 from schemas.log import TagUse
 from schemas.tags import tag_key
@@ -39,6 +41,7 @@ class Vocabulary:
         self.spellings: dict[int, str] = {}  # the commonest, by row
         self.json_openings: dict[int, bytes] = {}  # by row: its entry in a cloud, up to the weight
         self.common = np.zeros(0, np.uint64)  # the ids of the tags with the most taggers, in that order
+        self._index, self._places = KeyIndex(), np.zeros(0, np.intp)  # by row: its key's in the index
         self._common: dict[str, int] = {}
         self._row_of: dict[int, int] = {}
         self._variants: dict[str, set[str]] = {}
@@ -70,6 +73,19 @@ class Vocabulary:
             places = self.ids[stay].searchsorted(ids[arrive])
             self.ids = np.insert(self.ids[stay], places, ids[arrive])
             self.rows = np.insert(self.rows[stay], places, rows[arrive])
+            self._place(rows[arrive])
+
+    def keys(self, rows: Rows) -> Keys:
+        """As of the last `refresh`."""
+        return Keys(self._index, self._places.take(rows))
+
+    def _place(self, rows: Rows) -> None:
+        if len(self._index.ids) > 2 * len(self.tags):
+            # An index only grows, so one that holds mostly tags that have gone is begun anew.
+            self._index, rows = KeyIndex(), self.rows
+        if len(self._places) < len(self.tags.data):
+            self._places = np.resize(self._places, len(self.tags.data))
+        self._places[rows] = [self._index.add(self.tags.keys[row] or "") for row in rows.tolist()]
 
     def _follow(self) -> list[int]:
         """The ids of the tags that came, went or have another row."""

@@ -133,10 +133,8 @@ class DecideReader(Reader):
         return self._durable
 
     def _answer(self, requests: list[tuple[Record, Request]]) -> None:
-        answers = [
-            (record, self.follower.decider.decide(request, for_wire=True)) for record, request in requests
-        ]
-        for record, answer in answers:
+        answers = self.follower.decider.decide_all([request for _, request in requests], for_wire=True)
+        for (record, _), answer in zip(requests, answers, strict=True):
             publish_answer(self._publisher, answer, partial(self._delivered, record))
             self.latencies.observe(answer.event["policy"], time.time() - (record.timestamp or 0.0))
 

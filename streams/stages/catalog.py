@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from policy.arrays import Rows, Vectors
-from policy.candidates import Candidates, ItemIndex
+from policy.candidates import Candidates, KeyIndex
 from policy.features.base import FeatureSet
 from schemas.log import Item
 
@@ -20,7 +20,7 @@ _FACTS = np.dtype(
 
 class Catalog:
     def __init__(self, feature_sets: Iterable[FeatureSet]) -> None:
-        self.index = ItemIndex()
+        self.index = KeyIndex()
         self._facts = np.zeros(64, _FACTS)
         self._vectors = {each.key: np.zeros((64, each.sizes.item), np.float32) for each in feature_sets}
         self._authors: dict[str | None, int] = {None: NO_AUTHOR}
@@ -78,7 +78,7 @@ class Catalog:
 
     def candidates(self, features: str, rows: Rows, given_ids: list[str] | None) -> Candidates:
         if given_ids is None or (rows >= 0).all():
-            return Candidates(self.index, self._vectors[features], rows)
+            return Candidates(self.index, rows, self._vectors[features])
         return Candidates.of(given_ids, self.vectors(features, rows))
 
     def vectors(self, features: str, rows: Rows) -> Vectors:

@@ -1,14 +1,14 @@
 """The decide stage: answers a request with a ranked, explained slate."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from xxhash import xxh3_128_intdigest
 
-from policy.arrays import Floats, Rows
+from policy.arrays import Floats, Rows, Vectors
 from policy.assignment import assign
 from policy.bandits.registry import epsilon_of
 from policy.base import Query
@@ -44,6 +44,18 @@ class Answer(NamedTuple):
     trace: Trace | None  # None where the platform's own ranker is to answer
 
 
+class _Drawn(NamedTuple):
+    """A request whose candidates are drawn."""
+
+    request: Request
+    policy: str
+    context: dict[str, Any]
+    users: dict[str, Vectors]  # by feature set
+    query: Query
+    rows: Rows  # the candidates' in the catalogue
+    from_pool: bool
+
+
 class Decider:
     """It keeps nothing of its own: its driver fills `catalog`, `visitors` and `served`."""
 
@@ -55,7 +67,7 @@ class Decider:
         self._shares = {name: policy.share for name, policy in config.policies.items() if policy.share > 0}
         self._epsilons = {name: epsilon_of(policy) for name, policy in config.policies.items()}
         self._cloud_rules = CloudRules(config.clouds)
-        self._rng = np.random.default_rng(0)
+        self._rngs: list[np.random.Generator] = []
         self._warned = False
         self.thin_pool = 0  # the pool's size, while it dwarfs the sample
         self.catalog = Catalog(self._feature_sets.values())
@@ -67,33 +79,59 @@ class Decider:
             return next(iter(self._shares))
         return assign(request.user_id or request.request_id, self._shares, self._config.experiment.salt)
 
-    def decide(self, request: Request, *, for_wire: bool = False) -> Answer:
-        """With `for_wire` the clouds are JSON already, so the event is only good for encoding."""
-        answer = self.preview(request, self.policy_for(request), for_wire=for_wire)
-        # The join tells the other deciders. This one need not wait to hear it.
-        if self._slate.shown_cooldown and answer.trace and request.user_id is not None:
-            shown = answer.trace.shown
-            self.visitors.rest(Rest(request.user_id, shown.item_ids, shown.time + self._slate.shown_cooldown))
-        return answer
+    def decide(self, request: Request) -> Answer:
+        return self.decide_all([request])[0]
 
-    def preview(self, request: Request, policy: str, *, for_wire: bool = False) -> Answer:
+    def decide_all(self, requests: Sequence[Request], *, for_wire: bool = False) -> list[Answer]:
+        """The same as `decide` for each in turn, and quicker.
+
+        With `for_wire` the clouds are JSON already, so the events are only good for encoding.
+        """
+        cooldown, answers = self._slate.shown_cooldown, []
+        for run in _one_for_each_user(requests) if cooldown else [requests]:
+            for answer in self._answer_all([(each, self.policy_for(each)) for each in run], for_wire):
+                # The join tells the other deciders. This one need not wait to hear it.
+                if cooldown and answer.trace and (shown := answer.trace.shown).user_id is not None:
+                    self.visitors.rest(Rest(shown.user_id, shown.item_ids, shown.time + cooldown))
+                answers.append(answer)
+        return answers
+
+    def preview(self, request: Request, policy: str) -> Answer:
         """What `policy` would answer. It leaves no mark."""
+        return self._answer_all([(request, policy)], for_wire=False)[0]
+
+    def _answer_all(self, asked: list[tuple[Request, str]], for_wire: bool) -> list[Answer]:
+        """Step by step for all, since scoring sweeps the processor's cache and slows whatever follows it."""
+        self._rngs += [np.random.default_rng(0) for _ in range(len(self._rngs), len(asked))]
+        drawn = [self._draw(*each, rng) for each, rng in zip(asked, self._rngs, strict=False)]
+        scores = iter([self._score(each) for each in drawn if each])
+        return [
+            self._answer(each, next(scores), for_wire)
+            if each
+            else Answer(_decision(request, policy, EXTERNAL, []) | {"external": True}, None)
+            for (request, policy), each in zip(asked, drawn, strict=True)
+        ]
+
+    def _draw(self, request: Request, policy: str, rng: np.random.Generator) -> _Drawn | None:
+        """None where the platform's own ranker is to answer."""
         assert request.time is not None
         if self._config.policies[policy].kind == EXTERNAL:
-            return Answer(_decision(request, policy, EXTERNAL, []) | {"external": True}, None)
-        served, catalog = self.served[policy], self.catalog
-        model, features = served.model, served.model.spec.features
-        rng = seeded(self._rng, request.request_id)
+            return None
+        features = self.served[policy].model.spec.features
         context, profile = present(request.context), self.visitors.features(request.user_id)
         users = {key: each.user(profile, context, request.time) for key, each in self._feature_sets.items()}
+        given_ids, rows = self._candidate_rows(request, request.time, seeded(rng, request.request_id))
+        candidates = self.catalog.candidates(features, rows, given_ids)
+        query = Query(request.user_id, users[features], candidates, rng)
+        return _Drawn(request, policy, context, users, query, rows, given_ids is None)
 
-        given_ids, rows = self._candidate_rows(request, request.time, rng)
-        candidates = catalog.candidates(features, rows, given_ids)
-        scores = (
-            model.policy.score(Query(request.user_id, users[features], candidates, rng))
-            if len(rows)
-            else np.empty(0)
-        )
+    def _score(self, drawn: _Drawn) -> Floats:
+        return self.served[drawn.policy].model.policy.score(drawn.query) if len(drawn.rows) else np.empty(0)
+
+    def _answer(self, drawn: _Drawn, scores: Floats, for_wire: bool) -> Answer:
+        request, policy, context, users, query, rows, from_pool = drawn
+        assert request.time is not None
+        served, catalog, candidates, rng = self.served[policy], self.catalog, query.candidates, query.rng
         if not np.isfinite(scores.sum()):
             scores = np.nan_to_num(scores)
         if self._slate.max_per_author:
@@ -107,8 +145,8 @@ class Decider:
         item_ids, positions = slate.ids(), list(range(1, len(chosen) + 1))
         clouds: Sequence[object] = [[]] * len(chosen)
         if item_ids and (size := self._slate.explanation_tags):
-            explain = model.clouds.explain_as_json if for_wire else model.clouds.explain
-            clouds = explain(request.user_id, users[features], slate, size, self._cloud_rules)
+            explain = served.model.clouds.explain_as_json if for_wire else served.model.clouds.explain
+            clouds = explain(request.user_id, query.user_vector, slate, size, self._cloud_rules)
         items = [
             {
                 "item_id": item_id,
@@ -128,9 +166,7 @@ class Decider:
         shown = Shown(
             request.request_id, request.user_id, policy, request.time, item_ids, positions, vectors, context
         )
-        trace = (
-            Trace(shown, catalog.numbers(rows)) if given_ids is None else Trace(shown, b"", candidates.ids())
-        )
+        trace = Trace(shown, catalog.numbers(rows)) if from_pool else Trace(shown, b"", candidates.ids())
         return Answer(_decision(request, policy, served.version, items), trace)
 
     def _candidate_rows(
@@ -167,6 +203,18 @@ def seeded(rng: np.random.Generator, request_id: str) -> np.random.Generator:
     state = {"state": xxh3_128_intdigest(request_id.encode()), "inc": 1}
     rng.bit_generator.state = {"bit_generator": "PCG64", "state": state, "has_uint32": 0, "uinteger": 0}
     return rng
+
+
+def _one_for_each_user(requests: Sequence[Request]) -> Iterator[Sequence[Request]]:
+    """Runs of them in which no user comes twice."""
+    first = 0
+    users: set[str | None] = set()
+    for place, request in enumerate(requests):
+        if request.user_id in users and request.user_id is not None:
+            yield requests[first:place]
+            first, users = place, set()
+        users.add(request.user_id)
+    yield requests[first:]
 
 
 def _best_of_each_author(scores: Floats, authors: Rows, most: int, rng: np.random.Generator) -> Rows:

@@ -96,7 +96,7 @@ def test_checkpoints_checksums_and_lookups_follow_any_changes(steps):
             catalogue.index.add(key)
         else:
             stored |= {row.key: row for row in state.checkpoint()}
-        listed = Candidates(catalogue.index, catalogue.all_vectors, np.arange(len(catalogue.index.ids)))
+        listed = Candidates(catalogue.index, np.arange(len(catalogue.index.ids)), catalogue.all_vectors)
         assert table.lookup(listed).tolist() == [table.find(item) for item in listed.ids()]
     for row in reversed(stored.values()):
         restored.restore(row)

@@ -11,7 +11,6 @@ Each block of parameters has its own Gaussian belief, and one error is shared ou
 uncertain each is. Algorithm 1 instead sums stale vectors, and trusts its first guesses for ever.
 """
 
-from itertools import accumulate, chain, pairwise, repeat
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,7 @@ from policy.bandits.o3ers.parameters import O3ersParameters
 from policy.bandits.o3ers.tag_uses import count_uses
 from policy.bandits.parts.forgetting import last_learned
 from policy.base import Feedback, Policy, Query, Sizes
-from policy.candidates import Candidates
+from policy.candidates import Candidates, Keys
 from policy.state import UNSEEN, State
 from schemas.log import Tagging
 
@@ -126,18 +125,19 @@ class Default(Policy[O3ersParameters]):
         )
 
     def tag_affinity(
-        self, user_id: str | None, user_vector: Vectors, items: Candidates, tag_keys: list[list[str]]
-    ) -> list[Floats] | None:
+        self, user_id: str | None, user_vector: Vectors, items: Candidates, tags: Keys
+    ) -> Floats | None:
         """Equation 10."""
         if not len(self._tags):
             return None
-        d, lengths = self.parameters.dimension, list(map(len, tag_keys))
-        found = map(self._tags.index.get, chain.from_iterable(tag_keys), repeat(UNSEEN))
-        s = self._tags["latent"][np.fromiter(found, np.intp, sum(lengths))]
-        m = self._users["latent"][self._users.find(user_id), :d]
-        n = self._items["latent"][self._items.lookup(items).repeat(lengths), :d]
-        fit = (s[:, :d] @ m + np.vecdot(s[:, d:], n)).astype(float)
-        return [fit[a:b] for a, b in pairwise(accumulate(lengths, initial=0))]
+        fit: Floats = kernels.tag_fit(
+            self._users["latent"][self._users.find(user_id)],
+            self._items["latent"],
+            self._items.lookup(items),
+            self._tags["latent"],
+            self._tags.lookup(tags),
+        )
+        return fit
 
     def _shared_means(self, row: int) -> tuple[Any, ...]:
         return float(self._shared["likes"][row]), *(self._shared[column][row] for column in _SHARED)

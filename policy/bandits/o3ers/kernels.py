@@ -143,6 +143,16 @@ def bounds(
 
 
 @_compiled
+def tag_fit(z: Any, items: Any, item_rows: Any, tags: Any, tag_rows: Any) -> Any:
+    """Equation 10, for each pair of an item and a tag."""
+    d, fit = len(z) // 2, np.zeros(len(tag_rows))
+    for n in range(len(fit)):
+        for k in range(d):
+            fit[n] += tags[tag_rows[n], k] * z[k] + tags[tag_rows[n], d + k] * items[item_rows[n], k]
+    return fit
+
+
+@_compiled
 def learn(
     user: Any,
     items: Any,

@@ -14,7 +14,7 @@ from policy.bandits.o3ers.parameters import O3ersParameters
 from policy.bandits.o3ers.starts import uniform_starts
 from policy.bandits.o3ers.tag_uses import count_uses
 from policy.base import Feedback, Policy, Query, Sizes
-from policy.candidates import Candidates
+from policy.candidates import Candidates, Keys
 from policy.state import UNSEEN, State, Table
 from schemas.log import Tagging
 
@@ -96,16 +96,15 @@ class Paper(Policy[O3ersParameters]):
             self._solve(table, row, halves=1)
 
     def tag_affinity(
-        self, user_id: str | None, user_vector: Vectors, items: Candidates, tag_keys: list[list[str]]
-    ) -> list[Floats] | None:
+        self, user_id: str | None, user_vector: Vectors, items: Candidates, tags: Keys
+    ) -> Floats | None:
         """Equation 10."""
         if not self.parameters.tag_weight:
             return None
         m = self._vectors(self._users, [user_id or ""])[0, 0]
-        return [
-            (self._vectors(self._tags, keys) * [m, n]).sum(axis=(1, 2))
-            for n, keys in zip(self._vectors(self._items, items.ids())[:, 0], tag_keys, strict=True)
-        ]
+        n, s = self._vectors(self._items, items.ids())[:, 0], self._vectors(self._tags, tags.ids())
+        fit: Floats = s[:, 0] @ m + np.vecdot(s[:, 1], n)
+        return fit
 
     def _alphas(self, noise_bounds: Floats) -> Floats:
         """(n, 2): α of the shared vector (Equation 4 or 5), and of the personal one (6 or 7)."""

@@ -5,7 +5,7 @@ from policy.bandits.o3ers.default import Default
 from policy.bandits.o3ers.paper import Paper
 from policy.bandits.o3ers.parameters import O3ersParameters
 from policy.base import Feedback, Policy, Query, Sizes
-from policy.candidates import Candidates
+from policy.candidates import Candidates, Keys
 from policy.state import State
 from schemas.log import Tagging
 
@@ -43,6 +43,6 @@ class O3ers(Policy[O3ersParameters]):
         self._variant.learn_tags(tagging)
 
     def tag_affinity(
-        self, user_id: str | None, user_vector: Vectors, items: Candidates, tag_keys: list[list[str]]
-    ) -> list[Floats] | None:
-        return self._variant.tag_affinity(user_id, user_vector, items, tag_keys)
+        self, user_id: str | None, user_vector: Vectors, items: Candidates, tags: Keys
+    ) -> Floats | None:
+        return self._variant.tag_affinity(user_id, user_vector, items, tags)

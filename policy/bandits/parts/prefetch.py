@@ -9,7 +9,7 @@ from numba.extending import intrinsic
 from policy.arrays import Rows
 from policy.bandits.parts.ridge import kernel
 
-_AHEAD = 2  # rows
+_AHEAD = 6  # rows
 _CACHE_LINE = 64  # bytes
 
 
@@ -19,8 +19,8 @@ def _prefetch(_: Any, address: Any) -> Any:
         pointer, number = ir.IntType(8).as_pointer(), ir.IntType(32)
         prototype = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
         prefetch = builder.module.declare_intrinsic("llvm.prefetch", [pointer], prototype)
-        # To be read, into the nearest cache, as data.
-        builder.call(prefetch, [builder.inttoptr(arguments[0], pointer), number(0), number(3), number(1)])
+        # To be read, once, as data: it then displaces less of what the interpreter needs.
+        builder.call(prefetch, [builder.inttoptr(arguments[0], pointer), number(0), number(0), number(1)])
 
     return types.void(types.intp), generate
 

@@ -154,6 +154,25 @@ def test_a_decision_for_the_wire_is_the_same_json(tags):
     events = [*ITEMS, item("a", tags=tags), tag("b", tags[1:]), tag("a", tags[:1])]
     decider = Piped(events, policies={"main": {}}).loop.decider
     asked = Request(request_id="r", user_id="u", time=START)
-    wire = msgspec.json.encode(decider.decide(asked, for_wire=True).event)
+    wire = msgspec.json.encode(decider.decide_all([asked], for_wire=True)[0].event)
     assert wire == msgspec.json.encode(decider.decide(asked).event)
     assert ("日本語".encode() in wire) == bool(tags)
+
+
+@pytest.mark.parametrize("kind", ["o3ers", "thompson"])
+@pytest.mark.parametrize("slate", [{}, {"shown_cooldown": "1h"}])
+def test_a_batch_is_decided_as_its_requests_would_be_in_turn(kind, slate):
+    policies = {
+        "main": {"kind": kind, "epsilon": 0.3, "share": 0.7},
+        "theirs": {"kind": "external", "share": 0.3},
+    }
+    events = [*ITEMS, tag("a", ["red"]), tag("b", ["blue"])]
+    together, in_turn = (
+        Piped(events, policies=policies, slate={"size": 2, "candidates": 4} | slate).loop.decider
+        for _ in "12"
+    )
+    users = [None, *(f"u{number % 7}" for number in range(20)), None, "u0", "u0"]
+    asked = [Request(request_id=number, user_id=user, time=START) for number, user in enumerate(users)]
+    answers = together.decide_all(asked)
+    assert answers == [in_turn.decide(each) for each in asked]
+    assert {answer.event["policy"] for answer in answers} == {"main", "theirs"}

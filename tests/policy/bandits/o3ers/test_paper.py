@@ -9,7 +9,7 @@ from numpy.linalg import det, inv
 from policy.bandits.o3ers.paper import DELTA, RATE
 from policy.bandits.o3ers.starts import uniform_starts
 from policy.bandits.registry import parameters_of
-from policy.candidates import Candidates
+from policy.candidates import Candidates, KeyIndex, Keys
 from policy.conformance import Sandbox
 from schemas.config.loop import PolicyConfig
 from schemas.errors import UserError
@@ -105,8 +105,9 @@ def test_it_equals_the_transcription(alpha, tag_weight):
         for user in USERS:
             assert shop.scores(user) == pytest.approx({item: paper.ucb(user, item, alpha) for item in ITEMS})
     if tag_weight:
-        item = Candidates.of(["a"], np.zeros((1, 1), np.float32))
-        [fit] = shop.model.policy.tag_affinity("ann", np.zeros(1, np.float32), item, [TAGS])
+        item = Candidates.of(["a"], np.zeros((1, 1), np.float32)).take(np.zeros(len(TAGS), np.intp))
+        tags = Keys(KeyIndex(list(TAGS)), np.arange(len(TAGS)))
+        fit = shop.model.policy.tag_affinity("ann", np.zeros(1, np.float32), item, tags)
         pair = np.concatenate([paper.users["ann"].m, paper.items["a"].n])
         assert fit == pytest.approx([pair @ paper.tags[tag].s for tag in TAGS])
 
