@@ -1,9 +1,10 @@
 """Request to decision beside a bare echo's, and click to a decision that reflects it.
 
-    python -m benchmarks.latency [--rate N]
+    python -m benchmarks.latency [--loads 0.5 0.1]
 
 The load is open: requests leave at Poisson times whether or not answers come, and latency counts from the time
-at which each was due. Decide has a process of its own, and another has the other roles.
+at which each was due. Its rate is a share of full load, which is measured first. Decide has a process of its own,
+and another has the other roles.
 """
 
 import argparse
@@ -13,13 +14,14 @@ import re
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks.rig import Platform, caught_up, tables, worker
-from benchmarks.servers import PATIENCE, own_servers, send
+from benchmarks.servers import PATIENCE, own_servers, send, settled
 from infra.kafka.scan import scan
 from schemas.log import Observation
 from streams.live.servers import Servers
@@ -27,12 +29,20 @@ from streams.stages.learn import LogCursor
 
 _SEQUENCE = re.compile(rb'"model_version":"\d+\.(\d+)"')
 _WARM_UP = 5.0
+_FLOOD = 6000
 
 
 class Timings(NamedTuple):
     latencies: list[tuple[float, float]]  # when each request was due, and how long it took
     versions: list[tuple[float, int]]  # when each decision came, and how far into the log its model was
     clicks: dict[tuple[str, str], float]  # when each was sent
+
+
+class Measured(NamedTuple):
+    load: float
+    rate: float
+    latencies: list[float]
+    reflections: list[float]
 
 
 def open_loop(platform: Platform, rate: float, seconds: float, *, respond: bool = True) -> Timings:
@@ -52,7 +62,7 @@ def open_loop(platform: Platform, rate: float, seconds: float, *, respond: bool 
             if respond:
                 timings.versions.append((now, int(_SEQUENCE.search(message.value())[1])))
                 timings.clicks.update(dict.fromkeys(platform.respond(message), now))
-    platform.publisher.flush(PATIENCE)
+    platform.flush()
     return timings
 
 
@@ -69,7 +79,7 @@ def echo_latencies(rate: float, seconds: float) -> list[float]:
                 echo.terminate()
 
 
-def loop_latencies(kind: str, rate: float, seconds: float) -> tuple[list[float], list[float]]:
+def loop_latencies(kind: str, loads: list[float], seconds: float) -> Iterator[Measured]:
     with (
         own_servers(tables(kind)) as (servers, config),
         closing(Platform(servers, linger_ms=0)) as platform,
@@ -79,14 +89,21 @@ def loop_latencies(kind: str, rate: float, seconds: float) -> tuple[list[float],
         platform.send_catalogue()
         send(platform.publisher, platform.user_events())
         caught_up(servers)
-        platform.flood(3000)
+        platform.flood(_FLOOD)
         caught_up(servers)
-        open_loop(platform, rate, _WARM_UP)
-        timings = open_loop(platform, rate, seconds)
-        # Requests go on for a while, so that the last clicks have decisions after them too.
-        versions = timings.versions + open_loop(platform, rate, _WARM_UP).versions
+        began = time.monotonic()
+        platform.flood(_FLOOD)
         caught_up(servers)
-        return [took for _, took in timings.latencies], reflection_times(servers, timings.clicks, versions)
+        full_load = _FLOOD / (time.monotonic() - began)
+        for load in loads:
+            rate = load * full_load
+            open_loop(platform, rate, _WARM_UP)
+            timings = open_loop(platform, rate, seconds)
+            # Requests go on for a while, so that the last clicks have decisions after them too.
+            versions = timings.versions + open_loop(platform, rate, _WARM_UP).versions
+            settled(servers)
+            latencies = [took for _, took in timings.latencies]
+            yield Measured(load, rate, latencies, reflection_times(servers, timings.clicks, versions))
 
 
 def reflection_times(
@@ -106,22 +123,22 @@ def reflection_times(
 
 
 def _percentiles(seconds: list[float]) -> str:
-    return " | ".join(f"{value * 1000:,.1f}" for value in np.percentile(seconds, [50, 99], method="higher"))
+    return ", ".join(f"{value * 1000:,.0f}" for value in np.percentile(seconds, [50, 99], method="higher"))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--rate", type=float, default=300, help="requests a second")
+    parser.add_argument("--loads", type=float, nargs="+", default=[0.5, 0.1], help="shares of full load")
     parser.add_argument("--seconds", type=float, default=20)
     parser.add_argument("--kinds", nargs="+", default=["linucb", "o3ers"])
     arguments = parser.parse_args()
-    rate, seconds = arguments.rate, arguments.seconds
-    print(f"| At {rate:g} requests a second | p50, ms | p99, ms |\n| --- | --- | --- |")
-    print(f"| Bare aiokafka echo | {_percentiles(echo_latencies(rate, seconds))} |", flush=True)
+    print("Each cell has p50 and p99, in ms.\n")
+    print("| Policy | Load | Requests a second | Echo | Request to decision | Click to decision |")
+    print("| --- |" + " ---: |" * 5)
     for kind in arguments.kinds:
-        latencies, reflections = loop_latencies(kind, rate, seconds)
-        print(f"| {kind}: request to decision | {_percentiles(latencies)} |")
-        print(f"| {kind}: click to a decision that reflects it | {_percentiles(reflections)} |", flush=True)
+        for load, rate, latencies, reflections in loop_latencies(kind, arguments.loads, arguments.seconds):
+            cells = map(_percentiles, (echo_latencies(rate, arguments.seconds), latencies, reflections))
+            print(f"| `{kind}` | {load:.0%} | {rate:,.0f} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -23,6 +23,7 @@ from streams.live.status import read_status
 
 CLICK_RATE = 0.1
 _IN_FLIGHT = 1000
+_FEEDBACK_LINGER_MS = 50
 
 
 def tables(kind: str, window: float = 2.0) -> dict[str, Any]:
@@ -86,6 +87,8 @@ class Platform:
     def __init__(self, servers: Servers, items: int = ITEMS, users: int = USERS, linger_ms: int = 5) -> None:
         self.servers, self.items, self.users = servers, items, users
         self.publisher = Publisher(servers.config.kafka, linger_ms=linger_ms)
+        # Nobody waits for a click, so they go in batches, and don't queue in front of requests.
+        self._feedback = Publisher(servers.config.kafka, linger_ms=_FEEDBACK_LINGER_MS)
         self.rng = np.random.default_rng(0)
         self.requests = self.decisions = self.clicks = 0
         self._consumer = Consumer(
@@ -101,6 +104,10 @@ class Platform:
 
     def close(self) -> None:
         self._consumer.close()
+
+    def flush(self) -> None:
+        self.publisher.flush(PATIENCE)
+        self._feedback.flush(PATIENCE)
 
     def send_catalogue(self) -> None:
         popularity = 1 / np.arange(1, TAGS + 1)
@@ -152,14 +159,14 @@ class Platform:
         chosen = np.flatnonzero(self.rng.random(SLATE) < CLICK_RATE * appeal / appeal.mean())
         for place in chosen:
             event = {"request_id": shown.request_id, "item_id": shown.item_ids[place], "time": shown.time}
-            self.publisher.send("clicks", None, json.dumps(event).encode())
+            self._feedback.send("clicks", None, json.dumps(event).encode())
         if self.decisions % 50 == 0:
             event = {
                 "user_id": shown.user_id,
                 "item_id": shown.item_ids[0],
                 "tags": [f"tag{self.rng.integers(TAGS)}"],
             }
-            self.publisher.send("tags", None, json.dumps(event | {"time": shown.time}).encode())
+            self._feedback.send("tags", None, json.dumps(event | {"time": shown.time}).encode())
         self.clicks += len(chosen)
         return [(shown.request_id, shown.item_ids[place]) for place in chosen]
 
@@ -175,5 +182,5 @@ class Platform:
             if time.monotonic() > heard + PATIENCE:
                 raise TimeoutError("no decisions come")
             if self.decisions % 2000 < 200:
-                self.publisher.flush(PATIENCE)
-        self.publisher.flush(PATIENCE)
+                self.flush()
+        self.flush()

@@ -18,6 +18,13 @@ def among(connection: Connection, column: ColumnElement[Any], values: Collection
     return column.in_(list(values))
 
 
+def among_keys(dialect: str, column: ColumnElement[Any]) -> ColumnElement[bool]:
+    """The same for the parameter `keys`, a list. Building a statement costs more than running it, so keep it."""
+    if dialect == "postgresql":
+        return column == sa.any_(sa.bindparam("keys", type_=postgresql.ARRAY(column.type)))
+    return column.in_(sa.bindparam("keys", expanding=True))
+
+
 def upsert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
     """An insert that takes `on_conflict_do_update` and `on_conflict_do_nothing`."""
     return postgresql.insert(table) if connection.dialect.name == "postgresql" else sqlite.insert(table)
@@ -57,7 +64,14 @@ def select_among(
     connection: Connection, key: sa.Column[Any], keys: Collection[Any], *columns: sa.Column[Any]
 ) -> Iterable[Any]:
     """The rows of `keys`, with no query where there are none."""
-    return connection.execute(sa.select(*columns).where(among(connection, key, keys))).all() if keys else []
+    if not keys:
+        return []
+    return connection.execute(_select(connection.dialect.name, key, columns), {"keys": list(keys)}).all()
+
+
+@cache
+def _select(dialect: str, key: sa.Column[Any], columns: tuple[sa.Column[Any], ...]) -> sa.Select[Any]:
+    return sa.select(*columns).where(among_keys(dialect, key))
 
 
 @cache

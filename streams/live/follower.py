@@ -9,7 +9,6 @@ from collections import OrderedDict
 from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from sqlalchemy import Connection
 
@@ -17,6 +16,7 @@ from infra.store import catalog
 from infra.store.database import Database, DatabaseDown
 from infra.store.ledger import read_ledger
 from infra.store.models import StoredModel, changes_since, live_models, rows_of_keys, table_rows
+from infra.store.visitors import StoredVisitors, load_visitors
 from policy.features.base import FeatureSet
 from policy.model import Model
 from policy.state import Row, Table
@@ -45,12 +45,6 @@ class _Update:
     )  # afresh, or its changes
 
 
-class _Loaded(NamedTuple):
-    users: dict[str, User]
-    rests: list[Rest]
-    rows: list[tuple[Table, dict[str, bytes]]]
-
-
 class Follower:
     """Use it, and its `decider`, from one thread."""
 
@@ -76,7 +70,7 @@ class Follower:
         self._users: OrderedDict[str, str] = OrderedDict()  # by digest, least recently served first
         self._stale: set[str] = set()
         self._refreshing: Future[_Update] | None = None
-        self._loading: Future[_Loaded] | None = None
+        self._loading: Future[StoredVisitors] | None = None
         self._refresh_at = self._load_at = 0.0
         with database.read() as connection:
             self.sequence = read_ledger(connection).sequence
@@ -114,7 +108,8 @@ class Follower:
         wanted = {digest: user_id for digest, user_id in digests.items() if digest in self._stale}
         if not wanted or time.monotonic() < self._load_at or (self._loading and not self._loading.done()):
             return
-        self._loading = self._threads.submit(self._fetch_users, list(wanted.values()))
+        tables = self._user_tables()
+        self._loading = self._threads.submit(self._fetch_users, list(wanted.values()), tables)
         try:
             loaded = self._loading.result(_USERS_WITHIN)
         except (DatabaseDown, TimeoutError):
@@ -122,7 +117,7 @@ class Follower:
             return
         for user_id in wanted.values():
             self.decider.visitors.put(loaded.users.get(user_id) or User(user_id, 0.0))
-            for table, rows in loaded.rows:
+            for (_, table), rows in zip(tables, loaded.rows, strict=True):
                 table.load(user_id, rows.get(user_id))
         for rest in loaded.rests:
             self.decider.visitors.rest(rest)
@@ -158,13 +153,24 @@ class Follower:
                     and mine.position[:2] == stored.position[:2]
                     and stored.pruned <= mine.sequence <= stored.sequence
                 ):
-                    tables = [table.name for table in _resident(self.decider.served[name].model)]
-                    update.models.append(
-                        (stored, changes_since(connection, stored.id, mine.sequence, tables))
-                    )
+                    update.models.append((stored, self._fetch_changes(connection, stored, mine.sequence)))
                 else:
                     update.models.append((stored, _load_served(connection, stored)))
         return update
+
+    def _fetch_changes(self, connection: Connection, stored: StoredModel, since: int) -> list[Row]:
+        """Users' rows have their data only for users in the cache, whose next request then need not wait."""
+        model = self.decider.served[stored.name].model
+        rows = changes_since(connection, stored.id, since, [table.name for table in _resident(model)])
+        for table in model.state.of("user"):
+            changed = (key for name, key, data in rows if name == table.name and data is not None)
+            if table.served and (cached := [key for key in changed if user_digest(key) in self._users]):
+                found = rows_of_keys(connection, stored.id, table.name, cached)
+                rows = [
+                    row._replace(data=found[row.key]) if row.table == table.name and row.key in found else row
+                    for row in rows
+                ]
+        return rows
 
     def _apply(self, update: _Update) -> None:
         decider = self.decider
@@ -192,7 +198,9 @@ class Follower:
             table = tables[name]
             if table.entity == "user":
                 digest = key if data is None else user_digest(key)
-                if digest in self._users:
+                if digest in self._users and data:
+                    table.load(key, data)
+                elif digest in self._users and table.served:
                     self._stale.add(digest)
             elif table.served:
                 table.load(key, data)
@@ -206,15 +214,9 @@ class Follower:
             if table.served
         ]
 
-    def _fetch_users(self, user_ids: Collection[str]) -> _Loaded:
+    def _fetch_users(self, user_ids: Collection[str], tables: list[tuple[int, Table]]) -> StoredVisitors:
         with self._database.read() as connection:
-            rows = [
-                (table, rows_of_keys(connection, model_id, table.name, user_ids))
-                for model_id, table in self._user_tables()
-            ]
-            return _Loaded(
-                catalog.load_users(connection, user_ids), catalog.load_rests(connection, user_ids), rows
-            )
+            return load_visitors(connection, user_ids, tuple((model, table.name) for model, table in tables))
 
     def _evict(self, digest: str, user_id: str) -> None:
         self._stale.discard(digest)
