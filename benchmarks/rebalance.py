@@ -48,8 +48,9 @@ def main() -> None:
         due, took = np.array(open_loop(platform, RATE, PHASE * len(PHASES)).latencies).T
         learned = settled(servers)["policies"]["main"]
     print(f"| At {RATE} requests a second | Requests | p50, ms | Slowest, ms |\n| --- | --- | --- | --- |")
+    answered_in = np.minimum((due + took - began) // PHASE, len(PHASES) - 1)
     for number, name in enumerate(PHASES):
-        phase = took[np.minimum((due - began) // PHASE, len(PHASES) - 1) == number] * 1000
+        phase = took[answered_in == number] * 1000
         print(f"| {name} | {len(phase):,} | {np.median(phase):,.0f} | {phase.max():,.0f} |")
     print(f"\nSent {platform.requests * SLATE:,} impressions; learned {learned['impressions']:,}.")
 

@@ -34,7 +34,6 @@ def store_users(servers: Servers, platform: Platform) -> None:
     with servers.database.read() as connection:
         stored = live_models(connection)["main"]
     model, workload, events = Model(stored.model_spec), Workload(), iter(platform.user_events())
-    user_tables = [table.name for table in model.state.of("user")]
     while batch := list(itertools.islice(events, 20_000)):
         for number, event in enumerate(batch):
             vectors = workload.users[number % 1000].tobytes(), workload.items[number].tobytes()
@@ -48,7 +47,7 @@ def store_users(servers: Servers, platform: Platform) -> None:
         rows = model.state.checkpoint()
         with servers.database.write() as connection:
             save_users(connection, [User(event["user_id"], START, event["features"]) for event in batch], 0)
-            save_rows(connection, stored, rows, user_tables)
+            save_rows(connection, stored, rows)
     with servers.database.write() as connection:
         update_model(connection, stored, stored.after(model, 0, 0))
 
