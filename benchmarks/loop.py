@@ -3,12 +3,16 @@
     slateloop stack up    # and export the two variables that it prints
     python -m benchmarks.loop [--apart]
 
-With `--apart` each role is a process of its own, which gives the cost of each stage.
+The two take short turns, since a shared machine's speed changes from minute to minute. The workers' CPU counts
+throughout, in Vowpal Wabbit's turns too. With `--apart` each role is a process of its own, which gives the cost of
+each stage.
 """
 
 import argparse
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, closing
+from typing import NamedTuple
 
 from threadpoolctl import threadpool_limits
 
@@ -18,10 +22,20 @@ from benchmarks.vowpal import VowpalWabbit
 from benchmarks.workload import CLOUD, IMPRESSIONS, SLATE, Workload
 
 ROLES = ("featurize", "decide", "join", "learn")
+TURNS = 10
+PEER_ROUNDS = 100  # in a turn
 
 
-def loop_costs(kind: str, clouds: bool, requests: int, apart: bool) -> tuple[dict[str, float], float]:
-    """CPU-seconds per request by process, and requests per second of wall time."""
+class Costs(NamedTuple):
+    """In CPU-seconds per request."""
+
+    by_process: dict[str, float]
+    peer: float
+    rate: float  # requests per second of wall time
+
+
+def loop_costs(kind: str, clouds: bool, requests: int, apart: bool) -> Costs:
+    peer_turn = vowpal_turn(interactions=kind != "linucb")
     with (
         own_servers(tables(kind) | {"slate": {"explanation_tags": CLOUD if clouds else 0}}) as (
             servers,
@@ -48,34 +62,42 @@ def loop_costs(kind: str, clouds: bool, requests: int, apart: bool) -> tuple[dic
         caught_up(servers)
         platform.flood(IMPRESSIONS // SLATE)
         settled(servers)
-        before, began = spent(), time.monotonic()
-        platform.flood(requests)
-        caught_up(servers)
-        rate = requests / (time.monotonic() - began)
+        before, seconds, peer, each = spent(), 0.0, 0.0, requests // TURNS
+        for _ in range(TURNS):
+            began = time.monotonic()
+            platform.flood(each)
+            seconds += time.monotonic() - began
+            caught_up(servers)
+            peer += peer_turn() / TURNS
         learned = settled(servers)["policies"]["main"]
         after = spent()
         if (learned["impressions"], learned["reward"]) != (platform.requests * SLATE, platform.clicks):
             raise SystemExit(
                 f"learned {learned}, but sent {platform.requests} requests and {platform.clicks} clicks"
             )
-    return {name: (after[name] - before[name]) / requests for name in after}, rate
+    by_process = {name: (after[name] - before[name]) / (each * TURNS) for name in after}
+    return Costs(by_process, peer, each * TURNS / seconds)
 
 
-def vowpal_cost(interactions: bool, rounds: int = 300) -> float:
+def vowpal_turn(interactions: bool) -> Callable[[], float]:
     workload = Workload()
     vowpal = VowpalWabbit(workload, interactions)
     for seen in workload.outcomes(500):
         vowpal.learn(seen)
-    visits = workload.visits(rounds)
-    began = time.process_time()
-    for visit in visits:
-        vowpal.decide_and_learn(visit)
-    return (time.process_time() - began) / rounds
+
+    def turn() -> float:
+        visits = workload.visits(PEER_ROUNDS)
+        began = time.thread_time()
+        for visit in visits:
+            vowpal.decide_and_learn(visit)
+        return (time.thread_time() - began) / PEER_ROUNDS
+
+    return turn
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--requests", type=int, default=15_000)
+    parser.add_argument("--requests", type=int, default=20_000)
     parser.add_argument("--cases", nargs="+", default=["linucb", "linucb+clouds", "o3ers+clouds"])
     parser.add_argument("--apart", action="store_true")
     arguments = parser.parse_args()
@@ -86,10 +108,8 @@ def main() -> None:
     print("| --- | --- | --- | --- | --- | --- | --- |")
     for case in arguments.cases:
         kind, _, clouds = case.partition("+")
-        peer_before = vowpal_cost(interactions=kind != "linucb")
-        costs, rate = loop_costs(kind, bool(clouds), arguments.requests, arguments.apart)
+        costs, peer, rate = loop_costs(kind, bool(clouds), arguments.requests, arguments.apart)
         ours = sum(cost for name, cost in costs.items() if name not in ("Kafka", "Postgres"))
-        peer = (peer_before + vowpal_cost(interactions=kind != "linucb")) / 2
         parts = ", ".join(f"{name} {cost * 1e6:,.0f}" for name, cost in costs.items())
         print(
             f"| {case} | {ours * 1e6:,.0f} | {1 / ours:,.0f} | {peer * 1e6:,.0f} | 1/{peer / ours:.1f} "
