@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.resources.abc import Traversable
+from itertools import chain
 
 from pydantic import ValidationError
 
@@ -33,7 +34,7 @@ class Table:
     def __init__(self, file: Traversable, form: Format) -> None:
         self._file = file
         self._form = form
-        self._line = 0
+        self._line, self._separator = 0, form.separator
 
     def read(self, columns: Sequence[str], take: Callable[..., object]) -> None:
         """Calls `take` with each row's `columns`: found by name under a header, or else the first ones."""
@@ -46,7 +47,7 @@ class Table:
             width = max(places) + 1
             for row in rows:
                 if len(row) < width:
-                    raise ValueError(f"has {len(row)} of {width} fields, split at {self._form.separator!r}")
+                    raise ValueError(f"has {len(row)} of {width} fields, split at {self._separator!r}")
                 if header and any(row[len(header) :]):
                     raise ValueError(f"has {len(row)} fields, and the header has {len(header)}")
                 take(*[row[place].strip() for place in places])
@@ -59,7 +60,10 @@ class Table:
 
     def _split(self, lines: Iterator[str]) -> Iterator[list[str]]:
         if self._form.separator == ",":
-            return csv.reader(lines, strict=True)
+            # A spreadsheet may have saved it again, with its own separator.
+            header = next(filter(str.strip, lines), "")
+            self._separator = max(",;\t", key=header.count)
+            return csv.reader(chain([header], lines), delimiter=self._separator, strict=True)
         # The other formats quote nothing, and their titles hold quotation marks.
         return (line.rstrip("\r\n").split(self._form.separator) for line in lines)
 
@@ -69,7 +73,7 @@ class Table:
         for column in columns:
             found = [names.index(name) for name in column.lower().split("|") if name in names]
             if not found:
-                name, separator = column.split("|")[0], self._form.separator
+                name, separator = column.split("|")[0], self._separator
                 raise ValueError(f"has no column {name!r} in a header split at {separator!r}")
             places.append(found[0])
         return places

@@ -53,8 +53,10 @@ def test_a_zip_reads_as_its_folder_does(tmp_path, inside):
     assert (data.name, pairs(data)) == ("films", LATEST_PAIRS)
 
 
-def test_a_file_saved_again_by_a_spreadsheet_reads_the_same(tmp_path):
+@pytest.mark.parametrize("separator", ",;\t")
+def test_a_file_saved_again_by_a_spreadsheet_reads_the_same(tmp_path, separator):
     ratings = '\ufeff"Rating", UserID,movieId,timestamp,note\n3.5,7,1,200,\n,,,,\n \n3,7,2,100,\r1,8,2,50,x'
+    ratings = ratings.replace(",", separator)
     assert pairs(load_dataset(write(tmp_path, LATEST | {"ratings.csv": ratings}))) == LATEST_PAIRS
 
 
@@ -152,7 +154,8 @@ def test_a_bad_row_is_named_with_its_cause(tmp_path, rows, message):
         ({"notes.txt": ""}, ".", "no known data set"),
         (LATEST, "ratings.csv", "give the data set's folder or zip"),
         ({"ratings.csv": LATEST["ratings.csv"]}, ".", "movies.csv is missing"),
-        (LATEST | {"ratings.csv": "userId;movieId\n"}, ".", "line 1: has no column 'userId'"),
+        (LATEST | {"ratings.csv": "userId|movieId\n"}, ".", "line 1: has no column 'userId'"),
+        (LATEST | {"ratings.csv": "userId;movieId\n"}, ".", "no column 'rating' in a header split at ';'"),
         (
             {"movies.csv": "movieId,title,genres", "ratings.csv": "userId,movieId,rating,timestamp"},
             ".",
