@@ -1,10 +1,12 @@
 import io
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 import threading
+from urllib.request import urlopen
 
 import psycopg
 import pytest
@@ -78,6 +80,22 @@ def test_ctrl_c_ends_it_with_nothing_lost_and_nothing_left(tmp_path):
     assert "Slate for user visitor-" in output
     assert "\x1b" not in output
     assert not list(tmp_path.iterdir())
+
+
+def test_with_serve_it_stays_up_after_its_visits_and_shows_their_slates():
+    demo = start_demo("--serve", "--port", 0, "--seconds", 1)
+    try:
+        [url] = re.findall(r"http://[\d.]+:\d+", demo.stdout.readline())
+        assert any("Nothing lost" in line for line in demo.stdout)
+        with urlopen(f"{url}/api/slate?user=visitor-1") as answer:
+            decision = json.load(answer)["decision"]
+        assert (decision["user_id"], len(decision["items"])) == ("visitor-1", 3)
+        demo.send_signal(signal.SIGINT)
+        _, errors = demo.communicate()
+    finally:
+        demo.kill()
+
+    assert (demo.returncode, errors) == (0, "")
 
 
 @pytest.fixture(scope="module")
