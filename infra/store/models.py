@@ -5,10 +5,12 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
+from functools import lru_cache
 from itertools import islice
 
 import sqlalchemy as sa
-from sqlalchemy import Connection
+from sqlalchemy import ColumnElement, Connection
+from sqlalchemy.dialects import postgresql
 
 from infra.store import bulk
 from infra.store.tables import dropped_rows, model_rows, models
@@ -109,6 +111,26 @@ def update_model(connection: Connection, before: StoredModel, after: StoredModel
     return connection.execute(sa.update(models).where(*same), asdict(after)).rowcount == 1
 
 
+@lru_cache(maxsize=256)
+def keyed_rows(dialect: str, model_id: int, table: str) -> ColumnElement[bool]:
+    """That a row is this table's, and has one of the parameter `keys`.
+
+    Given a plain list and statistics that are out of date, Postgres reads the whole table and compares each row with
+    each key. So it is made to look the keys up one by one.
+    """
+    if dialect != "postgresql":
+        return (
+            (_rows.model_id == model_id) & (_rows.table_name == table) & bulk.among_keys(dialect, _rows.key)
+        )
+    keys = sa.func.unnest(sa.bindparam("keys", type_=postgresql.ARRAY(sa.Text))).alias("wanted")
+    found = model_rows.alias("found").c
+    place = sa.select(sa.literal_column("found.ctid", sa.Text)).where(
+        found.model_id == model_id, found.table_name == table, found.key == keys.column
+    )
+    places = sa.select(place.correlate(keys).scalar_subquery()).select_from(keys)
+    return sa.literal_column("model_rows.ctid") == sa.any_(sa.func.array(places.scalar_subquery()))
+
+
 def save_rows(connection: Connection, stored: StoredModel, rows: Iterable[Row]) -> None:
     user_tables = stored.user_table_names
     by_table: dict[str, list[Row]] = defaultdict(list)
@@ -116,8 +138,8 @@ def save_rows(connection: Connection, stored: StoredModel, rows: Iterable[Row]) 
         by_table[row.table].append(row)
     written, dropped = [], []
     for table, changed in by_table.items():
-        within = _rows.model_id == stored.id, _rows.table_name == table
-        bulk.replace(connection, _rows.key, [row.key for row in changed], [], *within)
+        old = keyed_rows(connection.dialect.name, stored.id, table)
+        connection.execute(sa.delete(model_rows).where(old), {"keys": [row.key for row in changed]})
         for _, key, data in changed:
             if data is not None:
                 written.append((stored.id, table, key, stored.sequence, data))
@@ -170,10 +192,8 @@ def load_model(connection: Connection, stored: StoredModel) -> Model:
 def rows_of_keys(
     connection: Connection, model_id: int, table: str, keys: Collection[str]
 ) -> dict[str, bytes]:
-    query = sa.select(_rows.key, _rows.data).where(_rows.model_id == model_id, _rows.table_name == table)
-    return {
-        row.key: row.data for row in connection.execute(query.where(bulk.among(connection, _rows.key, keys)))
-    }
+    query = sa.select(_rows.key, _rows.data).where(keyed_rows(connection.dialect.name, model_id, table))
+    return {row.key: row.data for row in connection.execute(query, {"keys": list(keys)})}
 
 
 def changes_since(connection: Connection, model_id: int, version: int, tables: Collection[str]) -> list[Row]:

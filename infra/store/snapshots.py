@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from infra.store import bulk
 from infra.store.database import Database
 from infra.store.ledger import read_ledger
-from infra.store.models import StoredModel, insert_model
+from infra.store.models import StoredModel, insert_model, keyed_rows
 from infra.store.tables import dropped_rows, erased_users, model_rows, models
 from policy.state import row_digest
 from schemas.errors import UserError
@@ -123,12 +123,14 @@ def _erased_keys(connection: Connection, stored: StoredModel, sequence: int) -> 
 
 
 def _erase(connection: Connection, stored: StoredModel, user_ids: Collection[str]) -> StoredModel:
-    theirs = sa.delete(model_rows).where(
-        _rows.model_id == stored.id,
-        bulk.among(connection, _rows.table_name, stored.user_table_names),
-        bulk.among(connection, _rows.key, user_ids),
-    )
-    rows = connection.execute(theirs.returning(_rows.table_name, _rows.key, _rows.data)).all()
+    delete = sa.delete(model_rows).returning(_rows.table_name, _rows.key, _rows.data)
+    rows = [
+        row
+        for table in stored.user_table_names
+        for row in connection.execute(
+            delete.where(keyed_rows(connection.dialect.name, stored.id, table)), {"keys": list(user_ids)}
+        )
+    ]
     if not rows:
         return stored
     checksum = (int(stored.checksum, 16) - sum(row_digest(*row) for row in rows)) % 2**64

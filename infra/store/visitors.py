@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from infra.store.bulk import among_keys
+from infra.store.models import keyed_rows
 from infra.store.tables import model_rows, rests, users
 from schemas.joining import Rest
 from schemas.log import User, decode_user
@@ -42,14 +43,16 @@ def load_visitors(
 def _statement(dialect: str, tables: tuple[tuple[int, str], ...]) -> sa.Executable:
     def part(number: int, key: sa.Column[Any], data: sa.Column[Any], until: Any = 0.0) -> Any:
         columns = sa.literal_column(str(number), sa.Integer), key, data, sa.cast(until, sa.Double)
-        return sa.select(*columns).where(among_keys(dialect, key))
+        return sa.select(*columns)
 
     at = model_rows.c
     return sa.union_all(
-        part(_USERS, users.c.user_id, users.c.data),
-        part(_RESTS, rests.c.user_id, rests.c.item_ids, rests.c.until),
+        part(_USERS, users.c.user_id, users.c.data).where(among_keys(dialect, users.c.user_id)),
+        part(_RESTS, rests.c.user_id, rests.c.item_ids, rests.c.until).where(
+            among_keys(dialect, rests.c.user_id)
+        ),
         *(
-            part(number, at.key, at.data).where(at.model_id == model_id, at.table_name == table)
+            part(number, at.key, at.data).where(keyed_rows(dialect, model_id, table))
             for number, (model_id, table) in enumerate(tables)
         ),
     )

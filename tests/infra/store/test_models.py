@@ -1,0 +1,31 @@
+import sqlalchemy as sa
+
+from infra.store.database import Database
+from infra.store.migrate import migrate
+from infra.store.models import StoredModel, add_rows, rows_of_keys, save_rows
+from policy.state import Row
+from streams.settings import check_config
+
+FETCHED = sa.text(
+    "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'model_rows'"
+)
+
+
+def test_saving_and_loading_read_only_their_rows_though_the_statistics_are_of_another_table(real_tables):
+    database, stored = Database(check_config(real_tables).database), StoredModel(1, "main", True, 1, "{}")
+    migrate(database)
+    changed = [Row("users", f"u{number}", b"new") for number in range(500)]
+    with database.write() as connection:
+        add_rows(connection, stored, (Row("items", f"u{number}", b"item") for number in range(5000)))
+        connection.exec_driver_sql("ANALYZE model_rows")
+        add_rows(connection, stored, (Row("users", f"u{number}", b"old") for number in range(5000)))
+        before = connection.scalar(FETCHED)
+        save_rows(connection, stored, changed)
+        found = rows_of_keys(
+            connection, 1, "users", [f"u{number}" for number in range(499, 999)] + ["nobody"]
+        )
+        fetched = connection.scalar(FETCHED) - before
+        assert rows_of_keys(connection, 1, "items", ["u0"]) == {"u0": b"item"}
+    database.close()
+    assert (len(found), found["u499"], found["u500"]) == (500, b"new", b"old")
+    assert 1000 <= fetched <= 2000
