@@ -65,7 +65,7 @@ class Policy(ABC, Generic[P]):
 
     @abstractmethod
     def score(self, query: Query) -> Floats:
-        """A finite score for each candidate. The highest are shown."""
+        """A finite score for each candidate, in an array that later calls leave alone. The highest are shown."""
 
     @abstractmethod
     def learn(self, feedback: Feedback) -> None:

@@ -5,6 +5,7 @@ import msgspec
 import numpy as np
 import pytest
 
+from policy.bandits.registry import BUILT_IN
 from schemas.events import Decision, ItemEvent, Outcome, Request
 from schemas.joining import Tally
 from streams.loop import Loop
@@ -159,7 +160,7 @@ def test_a_decision_for_the_wire_is_the_same_json(tags):
     assert ("日本語".encode() in wire) == bool(tags)
 
 
-@pytest.mark.parametrize("kind", ["o3ers", "thompson"])
+@pytest.mark.parametrize("kind", [kind for kind in BUILT_IN if kind != "external"])
 @pytest.mark.parametrize("slate", [{}, {"shown_cooldown": "1h"}])
 def test_a_batch_is_decided_as_its_requests_would_be_in_turn(kind, slate):
     policies = {
