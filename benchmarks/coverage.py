@@ -15,9 +15,9 @@ from threadpoolctl import threadpool_limits
 from policy.estimators.off_policy import Evaluation
 from policy.worlds.base import Visit
 from policy.worlds.recipes import Recipes
-from streams.evaluation.evaluator import Evaluator, Logged
 from streams.features.binding import bind_feature_sets
 from streams.loop import Loop
+from streams.offline.evaluation.evaluator import Evaluator, Logged
 from streams.settings import check_config
 
 TARGETS = ("uniform", "linucb")

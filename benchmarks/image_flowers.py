@@ -23,8 +23,8 @@ from benchmarks.image_weights import resnet18
 from benchmarks.servers import PATIENCE, own_servers, send, settled
 from infra.kafka.publisher import Publisher
 from infra.kafka.scan import scan
-from streams.live.servers import Servers
-from streams.simulation.measures import Estimate
+from streams.offline.simulation.measures import Estimate
+from streams.servers import Servers
 
 TABLES = {"join": {"window": "2s"}, "slate": {"explanation_tags": 0}}
 VISITORS_PER_FLOWER = 4

@@ -14,9 +14,9 @@ from benchmarks.image_weights import CACHE, resnet18
 from infra.datasets.load import load_dataset
 from policy.worlds.dataset import Dataset
 from policy.worlds.protocols import OneAmongMany
+from streams.offline.simulation.measures import Estimate
+from streams.offline.simulation.run import simulate
 from streams.settings import check_config
-from streams.simulation.measures import Estimate
-from streams.simulation.run import simulate
 
 KINDS = ["o3ers", "linucb", "disjoint_linucb", "hybrid_linucb", "neural_ucb", "linear_epsilon_greedy"]
 

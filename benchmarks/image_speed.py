@@ -23,8 +23,8 @@ from benchmarks.servers import own_servers
 from schemas.events import ItemEvent
 from schemas.log import Step
 from schemas.records import Record
-from streams.features.image_worker import ImageWorker
-from streams.live.sequencer import Sequencer
+from streams.runtime.sequencer import Sequencer
+from streams.tasks.images import ImageWorker
 
 BATCH = 16
 TURN = 3 * BATCH

@@ -24,7 +24,7 @@ from benchmarks.rig import Platform, caught_up, tables, worker
 from benchmarks.servers import PATIENCE, own_servers, send, settled
 from infra.kafka.scan import scan
 from schemas.log import Observation
-from streams.live.servers import Servers
+from streams.servers import Servers
 from streams.stages.learn import LogCursor
 
 _SEQUENCE = re.compile(rb'"model_version":"\d+\.(\d+)"')

@@ -13,9 +13,9 @@ from typing import Annotated
 import typer
 
 from schemas.config import Config
-from streams.simulation.measures import MEASURES, Estimate, summarise
-from streams.simulation.scenario import Scenario
-from streams.simulation.trials import Trial, run_trials
+from streams.offline.simulation.measures import MEASURES, Estimate, summarise
+from streams.offline.simulation.scenario import Scenario
+from streams.offline.simulation.trials import Trial, run_trials
 
 SEEDS = (101, 102, 103)  # nothing was tuned on these
 SMALL, HETREC, DELICIOUS = "ml-latest-small", "hetrec2011-movielens-2k", "hetrec2011-delicious-2k"

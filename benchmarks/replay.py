@@ -25,9 +25,9 @@ from benchmarks.workload import FEATURES, SIZES, Workload
 from infra.kafka.publisher import Publisher
 from infra.kafka.settings import aiokafka_settings
 from schemas.log import LOG_FORMAT, LogRecord, Observation, decode_record, encode
-from streams.live.servers import Servers, connect
-from streams.replay.log import log_span
-from streams.replay.run import Plan, replay_topics
+from streams.log.reader import log_span
+from streams.offline.replay.run import Plan, replay_topics
+from streams.servers import Servers, connect
 from streams.settings import load_config
 
 OUTCOMES_PER_RECORD = 100

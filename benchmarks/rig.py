@@ -18,8 +18,8 @@ from benchmarks.workload import ITEMS, SIZES, SLATE, TAGS, USERS
 from infra.kafka.publisher import Publisher
 from infra.kafka.settings import librdkafka_settings
 from schemas.log import TRACE_HEADER, decode_trace
-from streams.live.servers import Servers
-from streams.live.status import read_status
+from streams.admin.status import read_status
+from streams.servers import Servers
 
 CLICK_RATE = 0.1
 _IN_FLIGHT = 1000

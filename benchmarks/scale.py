@@ -23,8 +23,8 @@ from infra.store.models import live_models, save_rows, update_model
 from infra.store.tables import model_rows
 from policy.model import Model
 from schemas.log import Observation, User
-from streams.live.servers import Servers
-from streams.live.status import read_status
+from streams.admin.status import read_status
+from streams.servers import Servers
 
 WINDOW = 600.0
 START = 1_700_000_000.0

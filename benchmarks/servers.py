@@ -14,9 +14,9 @@ import tomli_w
 
 from infra.kafka.publisher import Publisher
 from schemas.config.servers import STREAM_OF_TYPE, STREAMS
-from streams.live.servers import Servers, connect
-from streams.live.setup import initialize
-from streams.live.status import read_status
+from streams.admin.init import initialize
+from streams.admin.status import read_status
+from streams.servers import Servers, connect
 from streams.settings import load_config
 
 PATIENCE = 600.0

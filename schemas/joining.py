@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from xxhash import xxh3_128_hexdigest
 
-from schemas.log import Shown, Stored
+from schemas.log import DecisionRecord, Stored
 from schemas.records import Record
 
 EVERYONE = ""  # in place of a user id, which is never empty
@@ -27,7 +27,7 @@ class Slate(Stored):
     """A decision's impressions, from the decision until late clicks are no longer taken."""
 
     number: int  # in order of arrival
-    shown: Shown
+    shown: DecisionRecord
     closes_at: float
     expires_at: float
     rewards: dict[int, float] = {}  # of the clicked impressions, by index
@@ -39,7 +39,7 @@ class Slate(Stored):
     source: tuple[int, int] | None = None  # the partition and offset of the decision that stands
 
 
-class Waiting(Stored):
+class PendingClick(Stored):
     """A click that has not found its impression."""
 
     number: int
@@ -55,7 +55,7 @@ class Waiting(Stored):
         return self.request_id is None and not self.organic
 
 
-class Rest(NamedTuple):
+class Cooldown(NamedTuple):
     """Items that are not to be shown for a while."""
 
     user_id: str  # or EVERYONE

@@ -89,7 +89,7 @@ class Tagging(Stored, tag="tagging"):
 Entry = Item | User | Observation | Tagging
 
 
-class Marks(Stored):
+class Watermarks(Stored):
     """How far the join may go, in event time."""
 
     clock: float  # windows that end by this time close
@@ -102,7 +102,7 @@ class Step(Stored):
     stage: str
     wall: float
     ranges: list[tuple[str, int, int, int]] = []  # topic, partition, first offset, next offset
-    marks: Marks | None = None
+    watermarks: Watermarks | None = None
     records: int = 1  # how many log records it fills
 
 
@@ -115,7 +115,7 @@ class LogRecord(Stored):
     step: Step | None = None  # on the first record of a transaction
 
 
-class Shown(Stored):
+class DecisionRecord(Stored):
     """A decision as the join needs it."""
 
     request_id: str
@@ -131,7 +131,7 @@ class Shown(Stored):
 class Trace(Stored):
     """What a decision saw. It travels in the header `TRACE_HEADER` of the decision's record."""
 
-    shown: Shown
+    shown: DecisionRecord
     candidate_numbers: bytes = b""  # the `Item.number`s of a sample from the pool, as uint32
     candidate_ids: list[str] = []  # the candidates, where the request gave them
 

@@ -9,15 +9,15 @@ from policy.model import Model, ModelSpec
 from schemas.config import Config
 from schemas.events import Click, Decision, InputEvent, ItemEvent, Request, TagEvent, UserEvent
 from schemas.joining import Tally
-from schemas.log import Entry, Item, Marks, Shown, User
+from schemas.log import DecisionRecord, Entry, Item, User, Watermarks
 from schemas.records import Record, Rejection
 from streams.features.binding import bind_feature_sets
 from streams.features.local_images import LocalImages
-from streams.stages.book import Book
 from streams.stages.decide import Answer, Decider, Served
 from streams.stages.featurize import Featurizer
 from streams.stages.intake import Intake
 from streams.stages.join import Join
+from streams.stages.join_state import JoinState
 from streams.stages.learn import model_version
 
 __all__ = ["Handled", "Loop"]
@@ -55,15 +55,15 @@ class Loop:
         self.users: dict[str, User] = {}
         self._intake, self._featurizer = Intake(config), Featurizer(sets.values())
         self._images = LocalImages(config.features.image, sets.values())
-        self._book = Book()
-        self._join = Join(config, self._book, self.tally)
+        self._state = JoinState()
+        self._join = Join(config, self._state, self.tally)
         self._hand_over, self._next_hand_over = hand_over, -math.inf
         self._unlearned: list[Entry] = []
         self._learned = 0
         self._entries: list[Entry] = []
 
     def handle(
-        self, event: InputEvent | Shown, record: Record = _NO_RECORD, *, tombstone: bool = False
+        self, event: InputEvent | DecisionRecord, record: Record = _NO_RECORD, *, tombstone: bool = False
     ) -> Handled:
         """Closes the windows that end by the event's time, then handles it. It may raise `BadRecord`."""
         assert event.time is not None
@@ -80,15 +80,15 @@ class Loop:
                 self._item(event, tombstone)
             case UserEvent():
                 self._user(event)
-            case Decision() | Shown():
-                if shown := event if isinstance(event, Shown) else self._intake.shown(event):
+            case Decision() | DecisionRecord():
+                if shown := event if isinstance(event, DecisionRecord) else self._intake.shown(event):
                     self._featurizer.add_vectors(shown, self.users.get(shown.user_id or ""), self.items)
                     self._join.decision(shown)
         return self.advance(event.time)._replace(answer=answer)
 
     def advance(self, time: float) -> Handled:
         self._advance(time)
-        self._book.forget(time)
+        self._state.forget(time)
         handled = Handled(None, self._entries, self._join.orphans)
         self._entries, self._join.orphans = [], []
         return handled
@@ -99,7 +99,7 @@ class Loop:
 
     def _request(self, request: Request) -> Answer | None:
         assert request.time is not None
-        if self._book.is_repeat(request.request_id, request.time):
+        if self._state.is_repeat(request.request_id, request.time):
             self.tally.duplicates += 1
             return None
         answer = self.decider.decide(request)
@@ -119,7 +119,7 @@ class Loop:
 
     def _user(self, event: UserEvent) -> None:
         user = self.users[event.user_id] = self._featurizer.merge_user(self.users.get(event.user_id), event)
-        self.decider.visitors.put(user)
+        self.decider.user_cache.put(user)
         if user.removed:
             self._join.erase(user.user_id, user.time)
             del self.users[user.user_id]
@@ -127,12 +127,12 @@ class Loop:
 
     def _advance(self, time: float) -> None:
         join = self._join
-        join.advance(Marks(clock=time, decided=time))
-        for rest in join.rests:
-            self.decider.visitors.rest(rest)
+        join.advance(Watermarks(clock=time, decided=time))
+        for cooldown in join.cooldowns:
+            self.decider.user_cache.start_cooldown(cooldown)
         self._entries += join.entries
         self._unlearned += join.entries
-        join.entries, join.rests = [], []
+        join.entries, join.cooldowns = [], []
         if self._unlearned and time >= self._next_hand_over:
             self._learn()
         if self._hand_over and self._next_hand_over <= time < math.inf:

@@ -10,9 +10,9 @@ import pytest
 from infra.store.snapshots import snapshots
 from policy.model import Model
 from schemas.events import INPUT_TYPES, DeadLetter, Outcome
-from streams.live.setup import initialize
+from streams.admin.init import initialize
+from streams.admin.model_transfer import import_model
 from streams.models.file import read_model_file
-from streams.models.transfer import import_model
 from streams.settings import check_config
 from streams.stages.learn import Learner
 from tests.support.history import stored_model, totals, wait_learned, worker_on_thread

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 from benchmarks.papers.printed import PrintedTrial
 from benchmarks.papers.scaled import scaled
 from policy.bandits.registry import parameters_of
+from streams.offline.simulation.measures import CLOUD, Run
+from streams.offline.simulation.scenario import Scenario
+from streams.offline.simulation.trials import Trial, run_trials
 from streams.settings import check_config
-from streams.simulation.measures import CLOUD, Run
-from streams.simulation.scenario import Scenario
-from streams.simulation.trials import Trial, run_trials
 
 SEEDS = (101, 102, 103)
 COUNTS = {"kind": "counts"}  # stands for greedy popularity with smoothed-count clouds

@@ -11,8 +11,8 @@ from benchmarks.papers.lab import COUNTS, Experiment, Lab
 from benchmarks.papers.page import ALIKE, Page, cell, values, verdict
 from benchmarks.papers.scaled import Part, SmallLatent
 from policy.arrays import Floats
-from streams.simulation.measures import MEASURES, STEPS
-from streams.simulation.plots import Panel
+from streams.offline.simulation.measures import MEASURES, STEPS
+from streams.offline.simulation.plots import Panel
 
 DATA_SETS = MOVIELENS, HETREC, DELICIOUS = (
     "ml-latest-small",

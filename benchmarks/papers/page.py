@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from policy.arrays import Floats
-from streams.simulation.measures import Estimate, Run
-from streams.simulation.plots import Panel, draw
+from streams.offline.simulation.measures import Estimate, Run
+from streams.offline.simulation.plots import Panel, draw
 
 ALIKE = 0.05  # two figures this near, as a share of the second, count as the same
 

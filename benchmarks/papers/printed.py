@@ -8,10 +8,10 @@ from schemas.config import Config
 from schemas.config.loop import SlateConfig
 from schemas.events import Click, ItemEvent, TagEvent, UserEvent
 from schemas.tags import tag_key
-from streams.simulation.measures import CLOUD
-from streams.simulation.run import configured_for
-from streams.simulation.stages import Stages
-from streams.simulation.trials import Trial
+from streams.offline.simulation.measures import CLOUD
+from streams.offline.simulation.run import configured_for
+from streams.offline.simulation.stages import Stages
+from streams.offline.simulation.trials import Trial
 
 
 class PrintedClouds(Stages):

@@ -14,7 +14,7 @@ from policy.worlds.dataset import Dataset
 from policy.worlds.latent import LatentWorld
 from policy.worlds.tag_features import with_tag_features
 from schemas.config import Config
-from streams.simulation.scenario import Scenario, protocol
+from streams.offline.simulation.scenario import Scenario, protocol
 
 
 @dataclass(frozen=True)

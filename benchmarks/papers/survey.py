@@ -5,8 +5,8 @@ import numpy as np
 from benchmarks.papers.lab import Experiment, Lab
 from benchmarks.papers.page import Page, alike, cell, values, verdict
 from policy.arrays import Floats
-from streams.simulation.plots import Panel
-from streams.simulation.scenario import Scenario
+from streams.offline.simulation.plots import Panel
+from streams.offline.simulation.scenario import Scenario
 
 ROUNDS = 3_000
 CONTEXTUAL = {

@@ -4,7 +4,7 @@ import re
 from importlib.resources.abc import Traversable
 
 from infra.datasets.builder import Builder, decade
-from infra.datasets.tables import Format, Table
+from infra.datasets.tables import DataFile, Format
 
 _YEAR = re.compile(r"\((\d{4})[^()]{0,6}\)\W*$")
 _RATING = ("userId", "movieId", "rating", "timestamp")
@@ -22,12 +22,12 @@ def _add_film(builder: Builder, item_id: str, title: str, genres: str) -> None:
 
 
 def _read_films(folder: Traversable, builder: Builder, form: Format, suffix: str) -> None:
-    films = Table(folder / f"movies.{suffix}", form)
+    films = DataFile(folder / f"movies.{suffix}", form)
     films.read(("movieId", "title", "genres"), lambda *row: _add_film(builder, *row))
     builder.catalogue = f"movies.{suffix}"
-    Table(folder / f"ratings.{suffix}", form).read(_RATING, builder.rating)
+    DataFile(folder / f"ratings.{suffix}", form).read(_RATING, builder.rating)
     if (tags := folder / f"tags.{suffix}").is_file():
-        Table(tags, form).read(_TAGGING, builder.tagging)
+        DataFile(tags, form).read(_TAGGING, builder.tagging)
 
 
 def read_latest(folder: Traversable, builder: Builder) -> None:
@@ -44,7 +44,7 @@ def read_1m(folder: Traversable, builder: Builder) -> None:
         builder.user(user_id, gender=gender, age=f"from {age}", occupation=f"code {occupation}")
 
     form = Format("::", "latin-1", header=False)
-    Table(folder / "users.dat", form).read(("id", "gender", "age", "occupation"), add_user)
+    DataFile(folder / "users.dat", form).read(("id", "gender", "age", "occupation"), add_user)
     _read_films(folder, builder, form, "dat")
 
 
@@ -59,8 +59,8 @@ def read_100k(folder: Traversable, builder: Builder) -> None:
         builder.user(user_id, gender=gender, age=f"from {age[:-1]}0", occupation=occupation)
 
     bars = Format("|", "latin-1", header=False)
-    Table(folder / "u.item", bars).read(("id", "title", "release", "video", "url", *genres), add_film)
+    DataFile(folder / "u.item", bars).read(("id", "title", "release", "video", "url", *genres), add_film)
     builder.catalogue = "u.item"
     if (users := folder / "u.user").is_file():
-        Table(users, bars).read(("id", "age", "gender", "occupation"), add_user)
-    Table(folder / "u.data", Format("\t", "latin-1", header=False)).read(_RATING, builder.rating)
+        DataFile(users, bars).read(("id", "age", "gender", "occupation"), add_user)
+    DataFile(folder / "u.data", Format("\t", "latin-1", header=False)).read(_RATING, builder.rating)

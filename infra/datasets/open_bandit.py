@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from infra.datasets.tables import Format, Table, number
+from infra.datasets.tables import DataFile, Format, number
 from schemas.errors import UserError
 from schemas.events import ItemEvent
 from schemas.fields import FeatureValue
@@ -55,7 +55,7 @@ def load_campaign(folder: Path) -> tuple[list[ItemEvent], list[Impression]]:
             Impression(parse_time(time), item_id, int(place), number(click, "click"), chance, features)
         )
 
-    Table(folder / _ITEMS, _CSV).read(["item_id", *_ITEM_FEATURES], take_item)
+    DataFile(folder / _ITEMS, _CSV).read(["item_id", *_ITEM_FEATURES], take_item)
     columns = ["timestamp", "item_id", "position", "click", "propensity_score|action_prob", *_USER_FEATURES]
-    Table(logs[0], _CSV).read(columns, take_impression)
+    DataFile(logs[0], _CSV).read(columns, take_impression)
     return list(items.values()), sorted(impressions, key=lambda impression: impression.time)

@@ -30,7 +30,7 @@ def number(text: str, what: str) -> float:
     return value
 
 
-class Table:
+class DataFile:
     def __init__(self, file: Traversable, form: Format) -> None:
         self._file = file
         self._form = form

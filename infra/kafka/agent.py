@@ -11,7 +11,7 @@ from aiokafka.errors import CommitFailedError, IllegalStateError, KafkaError, Un
 
 from infra.kafka.cluster import KafkaDown, Partition
 from infra.kafka.faust_adapter import App
-from infra.kafka.reader import Batch, Reader, Reposition
+from infra.kafka.task import Batch, Reposition, Task
 from infra.store.database import DatabaseDown
 from schemas.config.servers import KafkaConfig
 from schemas.errors import UserError
@@ -27,22 +27,22 @@ _HAND_OVER = 1.0
 
 class Agent:
     def __init__(
-        self, config: KafkaConfig, reader: Reader, *, folder: str, session_timeout: float, embedded: bool
+        self, config: KafkaConfig, task: Task, *, folder: str, session_timeout: float, embedded: bool
     ) -> None:
-        self.reader = reader
+        self.task = task
         self.beat = time.monotonic()  # when it last did its round, or knowingly waited
         self.outage: str | None = None
         self.positions: dict[Partition, int] | None = None  # None until the reader has started
         self._app = App(
             config,
-            reader.name,
-            reader.topics,
+            task.name,
+            task.topics,
             self,
             folder=folder,
             session_timeout=session_timeout,
             embedded=embedded,
         )
-        self._thread = ThreadPoolExecutor(1, reader.name)
+        self._thread = ThreadPoolExecutor(1, task.name)
         self._error: BaseException | None = None
         self._stopping = False
         self._epoch = -1
@@ -98,14 +98,14 @@ class Agent:
         self._offered, self._busy = None, True
         began = time.monotonic()
         try:
-            await self._on_thread(self.reader.handle, batch)
+            await self._on_thread(self.task.handle, batch)
         except Exception as error:
             self._setback(error)
         else:
             if self.positions is not None:
                 self.positions |= {partition: reached for partition, (_, reached) in batch.spans.items()}
-            if len(batch.records) < self.reader.most_records // 4:
-                self._not_before = began + self.reader.linger
+            if len(batch.records) < self.task.most_records // 4:
+                self._not_before = began + self.task.linger
             self._recovered()
         finally:
             self._busy = False
@@ -116,7 +116,7 @@ class Agent:
         self._done.set()
         if self.positions:
             try:
-                await self._on_thread(self.reader.release)
+                await self._on_thread(self.task.release)
                 await self._commit()
             except Exception as error:
                 self._setback(error)
@@ -132,32 +132,34 @@ class Agent:
                 self._offered = None
 
     async def _fetch(self, epoch: int) -> Batch:
-        consumer, reader = self._app.consumer, self.reader
+        consumer, task = self._app.consumer, self.task
         if self.positions is None or epoch != self._epoch:
-            positions = await self._on_thread(reader.start, await consumer.committed())
+            positions = await self._on_thread(task.start, await consumer.committed())
             self.positions, self._epoch, self._committed = positions, epoch, {}
-            logger.info("%s reads %d partition(s).", reader.name, len(positions))
+            logger.info("%s reads %d partition(s).", task.name, len(positions))
         if epoch != consumer.epoch:
             return Batch([], {})
         positions = dict(self.positions)
-        batch = await consumer.fetch(positions, reader.wait, 1 if reader.paused else reader.most_records)
+        batch = await consumer.fetch(positions, task.wait, 1 if task.paused else task.most_records)
         if epoch == consumer.epoch:
             await self._refuse_lost_records(batch)
-        if reader.paused:
+        if task.paused:
             await asyncio.sleep(_RETRY_AFTER)
             return Batch([], {})
         return batch
 
     async def _refuse_lost_records(self, batch: Batch) -> None:
         """Given an offset that a partition does not have, the client quietly starts from the first that it has."""
-        firsts = {(record.origin, record.partition): record.offset for record in reversed(batch.records)}
+        first_offsets = {
+            (record.origin, record.partition): record.offset for record in reversed(batch.records)
+        }
         for partition, (wanted, reached) in batch.spans.items():
-            first = firsts.get(partition, reached)
+            first = first_offsets.get(partition, reached)
             if first < wanted or (
                 first > wanted and await self._app.consumer.first_offset(partition) > wanted
             ):
                 raise UserError(
-                    f"{self.reader.name} needs offset {wanted} of {partition[0]}, partition {partition[1]}, and Kafka "
+                    f"{self.task.name} needs offset {wanted} of {partition[0]}, partition {partition[1]}, and Kafka "
                     "no longer has it; run `slateloop init --accept-topics` to go on from what is there"
                 )
 
@@ -171,7 +173,7 @@ class Agent:
 
     async def _commit(self) -> None:
         durable = {
-            at: offset for at, offset in dict(self.reader.durable()).items() if at in (self.positions or ())
+            at: offset for at, offset in dict(self.task.durable()).items() if at in (self.positions or ())
         }
         if durable and durable != self._committed:
             try:
@@ -186,7 +188,7 @@ class Agent:
         self.positions = None
         if isinstance(error, DatabaseDown | KafkaDown) or getattr(error, "retriable", False):
             if self.outage is None:
-                logger.warning("%s is waiting: %s", self.reader.name, error)
+                logger.warning("%s is waiting: %s", self.task.name, error)
             self.outage, self.beat = str(error), time.monotonic()
             self._not_before = time.monotonic() + _RETRY_AFTER
         elif not isinstance(error, Reposition):
@@ -194,7 +196,7 @@ class Agent:
 
     def _recovered(self) -> None:
         if self.outage is not None:
-            logger.info("%s goes on.", self.reader.name)
+            logger.info("%s goes on.", self.task.name)
             self.outage = None
 
     async def _on_thread(self, call: Callable[..., T], *arguments: Any) -> T:

@@ -16,8 +16,8 @@ from aiokafka import ConsumerRecord, TopicPartition
 from faust.transport.drivers import aiokafka as driver
 
 from infra.kafka.cluster import Partition
-from infra.kafka.reader import Batch
 from infra.kafka.settings import aiokafka_settings
+from infra.kafka.task import Batch
 from schemas.config.servers import KafkaConfig
 from schemas.log import TRACE_HEADER
 from schemas.records import Record

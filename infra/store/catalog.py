@@ -7,8 +7,8 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from infra.store import bulk
-from infra.store.tables import erased_users, items, rests, users
-from schemas.joining import Rest, user_digest
+from infra.store.tables import cooldowns, erased_users, items, users
+from schemas.joining import Cooldown, user_digest
 from schemas.log import Item, User, decode_item, decode_user, encode
 
 _PAGE = 2000
@@ -74,25 +74,33 @@ def save_erasures(connection: Connection, times: dict[str, float], version: int)
     """`times` is by user id. Their cooldowns go too."""
     rows = [(user_digest(user_id), version, time) for user_id, time in times.items()]
     bulk.replace(connection, erased_users.c.digest, [row[0] for row in rows], rows)
-    bulk.replace(connection, rests.c.user_id, times, [])
+    bulk.replace(connection, cooldowns.c.user_id, times, [])
 
 
-def load_rests(connection: Connection, user_ids: Collection[str]) -> list[Rest]:
+def load_cooldowns(connection: Connection, user_ids: Collection[str]) -> list[Cooldown]:
     rows = bulk.select_among(
-        connection, rests.c.user_id, user_ids, rests.c.user_id, rests.c.item_ids, rests.c.until
+        connection,
+        cooldowns.c.user_id,
+        user_ids,
+        cooldowns.c.user_id,
+        cooldowns.c.item_ids,
+        cooldowns.c.until,
     )
-    return [Rest(user_id, _decode_ids(item_ids), until) for user_id, item_ids, until in rows]
+    return [Cooldown(user_id, _decode_ids(item_ids), until) for user_id, item_ids, until in rows]
 
 
-def rests_since(connection: Connection, version: int) -> list[Rest]:
+def cooldowns_since(connection: Connection, version: int) -> list[Cooldown]:
     rows = connection.execute(
-        sa.select(rests.c.user_id, rests.c.item_ids, rests.c.until).where(rests.c.version > version)
+        sa.select(cooldowns.c.user_id, cooldowns.c.item_ids, cooldowns.c.until).where(
+            cooldowns.c.version > version
+        )
     )
-    return [Rest(user_id, _decode_ids(item_ids), until) for user_id, item_ids, until in rows]
+    return [Cooldown(user_id, _decode_ids(item_ids), until) for user_id, item_ids, until in rows]
 
 
-def save_rests(connection: Connection, new: Sequence[Rest], version: int) -> None:
+def save_cooldowns(connection: Connection, new: Sequence[Cooldown], version: int) -> None:
     rows = [
-        (version, number, rest.user_id, rest.until, encode(rest.item_ids)) for number, rest in enumerate(new)
+        (version, number, cooldown.user_id, cooldown.until, encode(cooldown.item_ids))
+        for number, cooldown in enumerate(new)
     ]
-    bulk.append(connection, rests, rows)
+    bulk.append(connection, cooldowns, rows)

@@ -9,15 +9,15 @@ from sqlalchemy import Connection
 from xxhash import xxh3_128_hexdigest
 
 from infra.store import bulk
-from infra.store.tables import event_ids, rests, slates, taggings, waiting_clicks
-from schemas.joining import Slate, Waiting
+from infra.store.tables import cooldowns, event_ids, slates, taggings, waiting_clicks
+from schemas.joining import PendingClick, Slate
 from schemas.log import encode
 
 # The most windows that close, or waiting clicks that are settled, in one transaction.
 MOST_DUE = 2000
 
 _decode_slate = msgspec.msgpack.Decoder(Slate).decode
-_decode_waiting = msgspec.msgpack.Decoder(Waiting).decode
+_decode_waiting = msgspec.msgpack.Decoder(PendingClick).decode
 _decode_ids = msgspec.msgpack.Decoder(list[str]).decode
 _waiting = waiting_clicks.c
 _TIME = sa.bindparam("time", type_=sa.Double)
@@ -76,13 +76,13 @@ def save_slates(
 
 def waiting_for(
     connection: Connection, request_ids: Collection[str], user_ids: Collection[str]
-) -> list[Waiting]:
+) -> list[PendingClick]:
     by_request = bulk.select_among(connection, _waiting.request_id, request_ids, _waiting.data)
     by_user = bulk.select_among(connection, _waiting.user_id, user_ids, _waiting.data)
     return [_decode_waiting(data) for (data,) in (*by_request, *by_user)]
 
 
-def ready_clicks(connection: Connection, decided: float) -> tuple[list[Waiting], float]:
+def ready_clicks(connection: Connection, decided: float) -> tuple[list[PendingClick], float]:
     """Unresolved clicks up to `decided`, and the time of the first one that is left."""
     ready = [_decode_waiting(data) for data in connection.scalars(_READY, {"time": decided})]
     if len(ready) == MOST_DUE:
@@ -91,11 +91,11 @@ def ready_clicks(connection: Connection, decided: float) -> tuple[list[Waiting],
     return ready, math.inf if left is None else left
 
 
-def expired_clicks(connection: Connection, decided: float) -> list[Waiting]:
+def expired_clicks(connection: Connection, decided: float) -> list[PendingClick]:
     return [_decode_waiting(data) for data in connection.scalars(_EXPIRED, {"time": decided})]
 
 
-def save_waiting(connection: Connection, changed: Iterable[Waiting], stale: Collection[int]) -> None:
+def save_waiting(connection: Connection, changed: Iterable[PendingClick], stale: Collection[int]) -> None:
     rows = [
         (
             click.number,
@@ -150,7 +150,7 @@ def sweep(connection: Connection, clock: float, stored_before: float) -> None:
     connection.execute(
         sa.delete(event_ids).where(event_ids.c.expires_at < clock, event_ids.c.stored_at < stored_before)
     )
-    connection.execute(sa.delete(rests).where(rests.c.until < clock))
+    connection.execute(sa.delete(cooldowns).where(cooldowns.c.until < clock))
 
 
 def _digest(*ids: str) -> str:

@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from infra.store import bulk
+from infra.store.commits import read_last_commit
 from infra.store.database import Database
-from infra.store.ledger import read_ledger
 from infra.store.models import StoredModel, insert_model, keyed_rows
 from infra.store.tables import dropped_rows, erased_users, model_rows, models
 from policy.state import row_digest
@@ -82,7 +82,7 @@ def erasures_after(connection: Connection, sequence: int) -> dict[str, float]:
     return {row.digest: row.time for row in connection.execute(query)}
 
 
-def erase_from_resting(
+def erase_from_inactive(
     connection: Connection, user_ids: Collection[str], configured: Collection[str]
 ) -> None:
     """Erases users from snapshots, paused models and policies without a learner. Needs the ledger's lock."""
@@ -99,9 +99,9 @@ def erase_pending(connection: Connection, resting: Collection[StoredModel]) -> l
 
     The search is done first. Then it takes the ledger's lock, so that any later erasure finds these models.
     """
-    searched = read_ledger(connection).sequence
+    searched = read_last_commit(connection).sequence
     found = [_erased_keys(connection, stored, stored.sequence) for stored in resting]
-    read_ledger(connection, lock=True)
+    read_last_commit(connection, lock=True)
     return [
         _erase(connection, stored, keys | _erased_keys(connection, stored, max(searched, stored.sequence)))
         for before, keys in zip(resting, found, strict=True)

@@ -22,7 +22,7 @@ def partial_index(table: Table, column: str, condition: str) -> Index:
 
 
 # One row. Whoever writes to the log holds its lock until commit, so sequences become visible in order.
-ledger = Table(
+last_commit = Table(
     "ledger", metadata, key("id", BigInteger), required("sequence", BigInteger), required("data", LargeBinary)
 )
 # One row. Its lock is the turn to publish, and no record before `log_offset` is newer than the ledger.
@@ -77,7 +77,7 @@ erased_users = Table(
     required("version", BigInteger, index=True),
     required("time", Double),
 )
-rests = Table(
+cooldowns = Table(
     "rests",
     metadata,
     key("version", BigInteger),

@@ -7,14 +7,14 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from infra.store.tables import slates, waiting_clicks
-from schemas.joining import Slate, Waiting
-from schemas.log import Shown
+from schemas.joining import PendingClick, Slate
+from schemas.log import DecisionRecord
 from schemas.records import Record
 
 _PAGE = 2000
 
 
-def open_decisions(connection: Connection) -> Iterator[Shown]:
+def open_decisions(connection: Connection) -> Iterator[DecisionRecord]:
     page = sa.select(slates.c.request_id, slates.c.data).where(slates.c.closes_at.is_not(None))
     page, last = page.order_by(slates.c.request_id).limit(_PAGE), ""
     while rows := connection.execute(page.where(slates.c.request_id > last)).all():
@@ -24,4 +24,4 @@ def open_decisions(connection: Connection) -> Iterator[Shown]:
 
 def waiting_records(connection: Connection) -> Iterator[Record]:
     for data in connection.scalars(sa.select(waiting_clicks.c.data)):
-        yield msgspec.msgpack.decode(data, type=Waiting).record
+        yield msgspec.msgpack.decode(data, type=PendingClick).record

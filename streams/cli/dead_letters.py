@@ -6,10 +6,10 @@ from infra.store.dead_letters import StoredLetter, count_dead_letters, find_dead
 from schemas.errors import UserError, printable
 from schemas.records import Rejection
 from schemas.times import format_time
+from streams.admin.topics.retrying import retry
 from streams.cli.options import ConfigOption, JsonOption, print_json
-from streams.live.servers import connect
+from streams.servers import connect
 from streams.settings import load_config
-from streams.topics.retrying import retry
 
 app = typer.Typer()
 group = typer.Typer(

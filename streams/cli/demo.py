@@ -11,13 +11,13 @@ from typing import Annotated
 import typer
 
 from schemas.errors import UserError
+from streams.cli.logs import start_logging
 from streams.cli.options import ConfigOption, JsonOption, err, out, overridden, print_json
 from streams.demo.background import background_server, background_worker
 from streams.demo.run import Demo
 from streams.demo.sandbox import sandbox
 from streams.demo.screen import screen, show_result
 from streams.demo.script import script_for
-from streams.logs import start_logging
 from streams.settings import load_config
 
 app = typer.Typer()

@@ -4,11 +4,11 @@ from typing import Annotated, Any
 import typer
 from rich.table import Table
 
+from streams.cli.logs import start_logging
 from streams.cli.options import ConfigOption, JsonOption, err, out, print_json
 from streams.cli.progress import progress_bars
 from streams.cli.time_options import time_option
-from streams.evaluation.run import evaluate as run_evaluation
-from streams.logs import start_logging
+from streams.offline.evaluation.run import evaluate as run_evaluation
 from streams.settings import load_config
 
 app = typer.Typer()

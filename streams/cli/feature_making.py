@@ -15,16 +15,16 @@ from policy.features.training.examples import Examples
 from schemas.errors import UserError
 from streams.cli.feature_tables import details, print_report, print_set
 from streams.cli.file_options import with_layout
+from streams.cli.logs import start_logging
 from streams.cli.options import ConfigOption, JsonOption, err, print_json
-from streams.features import making
-from streams.features.history import History
-from streams.features.past_events import history_of_events
-from streams.features.past_topics import history_of_inputs, history_of_log
 from streams.features.target import Target
 from streams.files.layout import Layout
 from streams.files.read import read_records
-from streams.live.servers import connect
-from streams.logs import start_logging
+from streams.history.feature_history import History
+from streams.history.from_events import history_of_events
+from streams.history.from_topics import history_of_inputs, history_of_log
+from streams.offline import feature_fitting
+from streams.servers import connect
 from streams.settings import load_config
 
 commands = typer.Typer()
@@ -57,7 +57,7 @@ def fit(
     else:
         with connect(config, set_up=False) as servers:
             history = history_of_inputs(servers)
-    made = making.fit(history, config.features, target.cache(), _track)
+    made = feature_fitting.fit(history, config.features, target.cache(), _track)
     target.keep(made.features)
     if as_json:
         print_json(details(made.features) | _sources(made, history))
@@ -106,7 +106,9 @@ def train(
         raise UserError(
             "there are no outcomes to train on; in files, give outcomes, or decisions with their clicks"
         )
-    made = making.fit(history, config.features, target.cache(), _track, (each.item for each in logged))
+    made = feature_fitting.fit(
+        history, config.features, target.cache(), _track, (each.item for each in logged)
+    )
     examples = Examples.of(logged, made.features)
     shapes = trainer.shapes_for(examples, grid)
     with _epochs_shown(epochs * len(shapes)) as on_epoch:
@@ -119,7 +121,7 @@ def train(
         print_set(features, made.ignored)
 
 
-def _sources(made: making.Fit, history: History) -> dict[str, Any]:
+def _sources(made: feature_fitting.Fit, history: History) -> dict[str, Any]:
     ignored = {
         side: {each.name: each.why_ignored for each in findings} for side, findings in made.ignored.items()
     }

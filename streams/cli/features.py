@@ -9,21 +9,21 @@ import typer
 from rich.progress import Progress
 
 from infra.store import images as image_store
+from infra.store.commits import read_last_commit
 from infra.store.feature_sets import load_set, stored_sets
-from infra.store.ledger import read_ledger
 from infra.store.models import live_models
 from policy.features.base import FeatureSet
 from schemas.config import Config
 from schemas.times import format_time
 from streams.cli.feature_making import commands
 from streams.cli.feature_tables import details, print_line, print_set, print_table, summary
+from streams.cli.logs import start_logging
 from streams.cli.options import ConfigOption, JsonOption, err, print_json
-from streams.features import backfill as filling
 from streams.features.files import check_writable, read_set_file, write_set_file
 from streams.features.references import described_set, name_of
 from streams.features.stored_binding import keep_set, resolve
-from streams.live.servers import Servers, connect
-from streams.logs import start_logging
+from streams.runtime import backfill as filling
+from streams.servers import Servers, connect
 from streams.settings import load_config
 
 app = typer.Typer()
@@ -143,7 +143,7 @@ def images(
     with _servers(config_file) as servers:
         if retry:
             with servers.database.write() as connection:
-                read_ledger(connection, lock=True)
+                read_last_commit(connection, lock=True)
                 image_store.retry_failures(connection, time.time())
         with servers.database.read() as connection:
             counts, jobs = image_store.count_jobs(connection), image_store.failures(connection, limit)

@@ -3,10 +3,10 @@ from typing import Annotated
 import typer
 
 from schemas.config import Config
+from streams.admin.init import initialize
+from streams.admin.topic_specs import rights, specs_as_json, tool_rights, topic_specs
+from streams.cli.logs import start_logging
 from streams.cli.options import ConfigOption, JsonOption, out, print_json
-from streams.live.needs import needs_as_json, rights, tool_rights, topic_needs
-from streams.live.setup import initialize
-from streams.logs import start_logging
 from streams.settings import load_config
 
 app = typer.Typer()
@@ -28,21 +28,21 @@ def init(
     config = load_config(config_file)
     start_logging(config.worker)
     if only_print:
-        _print_needs(config, as_json)
+        _print_specs(config, as_json)
         return
     created = initialize(config, accept_topics=accept_topics)
     if as_json:
-        print_json({"topics": [need.name for need in topic_needs(config)], "created": created})
+        print_json({"topics": [spec.name for spec in topic_specs(config)], "created": created})
     else:
         out.print(f"Created {len(created)} topics, and the database is up to date. Next: slateloop worker")
 
 
-def _print_needs(config: Config, as_json: bool) -> None:
+def _print_specs(config: Config, as_json: bool) -> None:
     if as_json:
-        print_json(needs_as_json(config))
+        print_json(specs_as_json(config))
         return
     print("Topics")
-    for name, partitions, settings in topic_needs(config):
+    for name, partitions, settings in topic_specs(config):
         print(f"  {name}: partitions={partitions}", *(f"{key}={value}" for key, value in settings.items()))
     for title, acls in (
         ("ACLs for init and the workers", rights(config)),

@@ -10,14 +10,14 @@ from infra.store.models import StoredModel, live_models
 from infra.store.snapshots import snapshots
 from schemas.errors import printable
 from schemas.times import format_time
+from streams.admin import model_control
+from streams.admin.model_transfer import export_model, import_model
+from streams.cli.logs import start_logging
 from streams.cli.options import ConfigOption, JsonOption, out, print_json
 from streams.cli.time_options import time_option
-from streams.live.servers import Servers, connect
-from streams.logs import start_logging
-from streams.models import control
-from streams.models.keeper import take_snapshot
-from streams.models.transfer import export_model, import_model
-from streams.replay.plan import EARLIEST
+from streams.models.snapshots import take_snapshot
+from streams.offline.replay.plan import EARLIEST
+from streams.servers import Servers, connect
 from streams.settings import load_config
 from streams.stages.learn import model_version
 
@@ -33,7 +33,7 @@ Since = Annotated[float | None, time_option("--since", "When the bad decisions b
 def list_models(name: Name = None, config_file: ConfigOption = None, as_json: JsonOption = False) -> None:
     """Show the live models and their snapshots."""
     with _servers(config_file) as servers:
-        wanted = name and control.live_model(servers, name).name
+        wanted = name and model_control.live_model(servers, name).name
         with servers.database.read() as connection:
             stored = [*live_models(connection).values(), *reversed(snapshots(connection))]
     stored = sorted((each for each in stored if wanted in (None, each.name)), key=lambda each: each.name)
@@ -74,7 +74,7 @@ def snapshot(
     """Keep the model as it stands, until `model delete`."""
     with _servers(config_file) as servers:
         kept = take_snapshot(
-            servers.database, control.live_model(servers, name), printable(note), pinned=True
+            servers.database, model_control.live_model(servers, name), printable(note), pinned=True
         )
     _tell(kept, f"Kept as snapshot {kept.id}", as_json)
 
@@ -87,7 +87,7 @@ def delete(
 ) -> None:
     """Delete a snapshot."""
     with _servers(config_file) as servers:
-        _tell(control.delete_snapshot(servers, snapshot_id), f"Deleted snapshot {snapshot_id}", as_json)
+        _tell(model_control.delete_snapshot(servers, snapshot_id), f"Deleted snapshot {snapshot_id}", as_json)
 
 
 @group.command()
@@ -105,9 +105,9 @@ def export(
     """Write a model and its feature set to one file."""
     with _servers(config_file) as servers:
         chosen = (
-            control.live_model(servers, policy)
+            model_control.live_model(servers, policy)
             if snapshot_id is None
-            else control.find_snapshot(servers, snapshot_id, policy)
+            else model_control.find_snapshot(servers, snapshot_id, policy)
         )
         _tell(export_model(servers, chosen, file), f"Wrote {printable(str(file))}", as_json)
 
@@ -130,7 +130,7 @@ def import_file(
 def pause(name: Name = None, config_file: ConfigOption = None, as_json: JsonOption = False) -> None:
     """Stop learning. Deciding goes on."""
     with _servers(config_file) as servers:
-        _tell(control.pause(servers, name), "Paused", as_json)
+        _tell(model_control.pause(servers, name), "Paused", as_json)
 
 
 @group.command()
@@ -145,7 +145,7 @@ def rollback(
 ) -> None:
     """Go back to a snapshot, and leave out the outcomes since. Items, tags and erasures still apply."""
     with _servers(config_file) as servers:
-        _tell_restart(control.roll_back(servers, name, to, since), "Rolled back", as_json)
+        _tell_restart(model_control.roll_back(servers, name, to, since), "Rolled back", as_json)
 
 
 @group.command()
@@ -159,7 +159,9 @@ def resume(
 ) -> None:
     """Learn again, leaving out the outcomes of the pause."""
     with _servers(config_file) as servers:
-        _tell_restart(control.resume(servers, name, since, until, learn_all=learn_all), "Resumed", as_json)
+        _tell_restart(
+            model_control.resume(servers, name, since, until, learn_all=learn_all), "Resumed", as_json
+        )
 
 
 @contextmanager
@@ -206,7 +208,7 @@ def _tell(stored: StoredModel, done: str, as_json: bool) -> None:
         )
 
 
-def _tell_restart(restart: control.Restart, done: str, as_json: bool) -> None:
+def _tell_restart(restart: model_control.Restart, done: str, as_json: bool) -> None:
     _tell(restart.live, done, as_json)
     if restart.skipped and not as_json:
         since, until = map(_moment, restart.skipped)

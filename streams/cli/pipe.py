@@ -5,12 +5,12 @@ from typing import Annotated
 import typer
 
 from streams.cli.file_options import with_layout
+from streams.cli.logs import start_logging
 from streams.cli.options import ConfigOption, JsonOption, json_line, print_json
 from streams.files.layout import Layout
 from streams.files.read import read_records
-from streams.logs import start_logging
 from streams.loop import Loop
-from streams.pipe import output_events, run_records
+from streams.offline.pipe import output_events, run_records
 from streams.settings import load_config
 
 app = typer.Typer()

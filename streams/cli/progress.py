@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from rich import progress as bars
 
 from streams.cli.options import err
-from streams.replay.log import Progress
+from streams.log.reader import Progress
 
 _REDRAW_EVERY = 0.1
 

@@ -6,14 +6,14 @@ import typer
 from rich.table import Table
 
 from streams.cli.file_options import with_layout
+from streams.cli.logs import start_logging
 from streams.cli.options import ConfigOption, JsonOption, out, print_json
 from streams.cli.progress import progress_bars
 from streams.cli.time_options import duration_option, parse_span, time_option
 from streams.files.layout import Layout
 from streams.files.read import read_records
-from streams.live.servers import connect
-from streams.logs import start_logging
-from streams.replay.run import Plan, replay_files, replay_topics
+from streams.offline.replay.run import Plan, replay_files, replay_topics
+from streams.servers import connect
 from streams.settings import load_config
 
 app = typer.Typer()

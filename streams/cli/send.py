@@ -6,14 +6,14 @@ import typer
 
 from schemas.errors import printable
 from schemas.records import Rejection
+from streams.admin.topics.sending import Sender
 from streams.cli.file_options import with_layout
+from streams.cli.logs import start_logging
 from streams.cli.options import ConfigOption, JsonOption, print_json
 from streams.files.layout import Layout
 from streams.files.read import read_records
-from streams.live.servers import connect
-from streams.logs import start_logging
+from streams.servers import connect
 from streams.settings import load_config
-from streams.topics.sending import Sender
 
 app = typer.Typer()
 

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
+from streams.cli.logs import start_logging
 from streams.cli.options import ConfigOption, JsonOption, LogFormatOption, overridden, print_json
-from streams.logs import start_logging
 from streams.settings import load_config
 from streams.web.server import Server
 

@@ -10,9 +10,9 @@ from rich.table import Column, Table
 from schemas.errors import UserError
 from streams.cli import world_options as options
 from streams.cli.options import ConfigOption, JsonOption, err, out, print_json
+from streams.offline.simulation.compare import chosen_policies, compare
+from streams.offline.simulation.scenario import Scenario, default_world
 from streams.settings import load_config
-from streams.simulation.compare import chosen_policies, compare
-from streams.simulation.scenario import Scenario, default_world
 
 app = typer.Typer()
 

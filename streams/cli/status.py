@@ -13,13 +13,13 @@ from infra.store.database import DatabaseDown
 from infra.store.monitoring.rewards import read_state
 from schemas.errors import UserError
 from schemas.monitoring import Sample
+from streams.admin.status import read_status
 from streams.cli.options import ConfigOption, JsonOption, out, print_json
-from streams.live.servers import Servers, connect
-from streams.live.status import read_status
 from streams.monitoring.experiments import experiment_reports
 from streams.monitoring.sampler import Sampler
 from streams.monitoring.terminal import show_look, show_status, show_verdict
 from streams.monitoring.verdicts import Verdict
+from streams.servers import Servers, connect
 from streams.settings import load_config
 
 app = typer.Typer()

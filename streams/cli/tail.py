@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
+from streams.admin.topics.tailing import Display, read_topics, stream_named
 from streams.cli.options import ConfigOption, JsonOption, print_json
 from streams.settings import load_config
-from streams.topics.tailing import Display, read_topics, stream_named
 
 app = typer.Typer()
 

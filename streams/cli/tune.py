@@ -8,11 +8,11 @@ import typer
 from schemas.errors import UserError
 from streams.cli import world_options as options
 from streams.cli.options import ConfigOption, JsonOption, err, out, print_json
+from streams.offline.simulation.compare import chosen_policies
+from streams.offline.simulation.measures import MEASURES
+from streams.offline.simulation.scenario import Scenario, default_world
+from streams.offline.simulation.tuning import parse_grid, search
 from streams.settings import load_config
-from streams.simulation.compare import chosen_policies
-from streams.simulation.measures import MEASURES
-from streams.simulation.scenario import Scenario, default_world
-from streams.simulation.tuning import parse_grid, search
 
 app = typer.Typer()
 

@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 
 from schemas.errors import UserError
+from streams.cli.logs import start_logging
 from streams.cli.options import ConfigOption, JsonOption, LogFormatOption, overridden, print_json
-from streams.live.worker import ROLES, Worker
-from streams.logs import start_logging
 from streams.settings import load_config
+from streams.worker import ROLES, Worker
 
 app = typer.Typer()
 logger = logging.getLogger(__name__)

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 
 from schemas.config import Config
-from streams.live.worker import Worker
 from streams.web.server import Server
+from streams.worker import Worker
 
 _STOP_WITHIN = 30.0
 

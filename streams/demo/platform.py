@@ -15,7 +15,7 @@ from schemas.config.servers import STREAM_OF_TYPE
 from schemas.errors import UserError
 from schemas.events import Click, Decision, ItemEvent, Request, TagEvent, UserEvent
 from streams.demo.script import SPEED_UP
-from streams.live.servers import Servers
+from streams.servers import Servers
 
 _DELIVERED_WITHIN = 60.0
 

@@ -9,11 +9,11 @@ from typing import Any
 from policy.worlds.base import Visit
 from schemas.errors import UserError
 from schemas.events import ItemEvent, UserEvent
+from streams.admin.status import read_status
 from streams.demo.background import BackgroundWorker
 from streams.demo.platform import Platform, Totals
 from streams.demo.script import Script
-from streams.live.servers import Servers
-from streams.live.status import read_status
+from streams.servers import Servers
 
 # Feedback that piles up is learned too late to help, and the embedded broker drops what lies too far back.
 _MOST_UNANSWERED = 128

@@ -14,8 +14,8 @@ from infra.store.database import Database
 from schemas.config import Config
 from schemas.config.servers import STREAMS, DatabaseConfig, KafkaConfig
 from schemas.errors import UserError
-from streams.live.servers import Servers, connect
-from streams.live.setup import initialize
+from streams.admin.init import initialize
+from streams.servers import Servers, connect
 
 logger = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from schemas.config import Config
 from schemas.config.loop import EXTERNAL, JoinConfig
 from schemas.config.mapping import MappingConfig
 from schemas.errors import UserError
-from streams.simulation.run import configured_for
+from streams.offline.simulation.run import configured_for
 
 # Events carry the wall clock's time, and a world's delays and windows pass this many times faster.
 SPEED_UP = 300.0

@@ -9,8 +9,8 @@ from sqlalchemy import Connection
 
 from infra.images.cache import LocalCache
 from infra.store import feature_sets as store
+from infra.store.commits import read_last_commit
 from infra.store.database import Database
-from infra.store.ledger import read_ledger
 from infra.store.models import live_models
 from policy.features.base import FeatureSet
 from policy.features.hashed import DEFAULT_NAME
@@ -48,7 +48,7 @@ def start_filling(connection: Connection, key: str) -> bool:
     """From this commit on, featurize keeps the set's vectors. Says whether all known items have one."""
     if store.stored_sets(connection)[key].state == "filled":
         return True
-    complete = read_ledger(connection, lock=True).state.tally.items == 0
+    complete = read_last_commit(connection, lock=True).state.tally.items == 0
     # A backfill may have ended while the lock was awaited.
     complete |= store.stored_sets(connection)[key].state == "filled"
     store.set_state(connection, key, "filled" if complete else "filling")
@@ -84,7 +84,7 @@ def keep_set(name: str, features: FeatureSet, config: Config, database: Database
             LocalCache(None),
         )
     with database.write() as connection:
-        read_ledger(connection, lock=True)
+        read_last_commit(connection, lock=True)
         return store.save_set(connection, name, features)
 
 

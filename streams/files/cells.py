@@ -13,7 +13,7 @@ from schemas.times import format_time
 from streams.files import dates, numbers
 from streams.files.columns import header_key
 from streams.files.layout import DecimalMark, Layout
-from streams.files.table import Table
+from streams.files.table import TextTable
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ class Reading(NamedTuple):
 
 
 class Cells:
-    def __init__(self, table: Table, layout: Layout, id_columns: Iterable[int]) -> None:
+    def __init__(self, table: TextTable, layout: Layout, id_columns: Iterable[int]) -> None:
         self._table, self._layout, self._id_columns = table, layout, set(id_columns)
 
     def field(self, name: str, column: int) -> Callable[[Any], Any]:

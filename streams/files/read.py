@@ -12,7 +12,7 @@ from streams.files.interactions import Interactions
 from streams.files.layout import Layout
 from streams.files.lines import STANDARD_INPUT, json_records, name_of, peek, read_lines
 from streams.files.rows import Rows
-from streams.files.table import Table, csv_table, json_table
+from streams.files.table import TextTable, csv_table, json_table
 from streams.stages.intake import BadRecord, decode
 
 _TABLES = (".csv", ".tsv", ".tab", ".txt")
@@ -26,15 +26,15 @@ def read_records(paths: Iterable[Path], layout: Layout | None = None) -> Iterato
     """
     layout = layout or Layout()
     sources = [_open(path, layout) for path in list(paths) or [STANDARD_INPUT]]
-    _check_headers([source for source in sources if isinstance(source, Table)], layout)
+    _check_headers([source for source in sources if isinstance(source, TextTable)], layout)
     interactions = Interactions(layout)
     for records in [
-        _records(each, layout, interactions) if isinstance(each, Table) else each for each in sources
+        _records(each, layout, interactions) if isinstance(each, TextTable) else each for each in sources
     ]:
         yield from records
 
 
-def _open(path: Path, layout: Layout) -> Table | Iterator[Record]:
+def _open(path: Path, layout: Layout) -> TextTable | Iterator[Record]:
     name, suffix = name_of(path), path.suffix.lower()
     if path != STANDARD_INPUT and (not path.exists() or path.is_dir()):
         raise UserError(
@@ -53,7 +53,7 @@ def _open(path: Path, layout: Layout) -> Table | Iterator[Record]:
     return json_records(name, lines)
 
 
-def _records(table: Table, layout: Layout, interactions: Interactions) -> Iterator[Record]:
+def _records(table: TextTable, layout: Layout, interactions: Interactions) -> Iterator[Record]:
     return Rows(table, layout).records(interactions) if table.headers else iter(table.broken)
 
 
@@ -63,7 +63,7 @@ def _is_event(line: bytes) -> bool:
     return False
 
 
-def _check_headers(tables: list[Table], layout: Layout) -> None:
+def _check_headers(tables: list[TextTable], layout: Layout) -> None:
     """One set of options serves all files, so a column that it names need only be in one of them."""
     headers = {header for table in tables for header in table.headers if header}
     keys = {header_key(header) for header in headers}

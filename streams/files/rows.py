@@ -11,7 +11,7 @@ from streams.files.cells import Cells
 from streams.files.columns import assign_columns
 from streams.files.interactions import Interaction, Interactions
 from streams.files.layout import Layout
-from streams.files.table import Table
+from streams.files.table import TextTable
 from streams.stages.mapping import MAPPED
 
 logger = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ _Readers = dict[str, tuple[int, Callable[[Any], Any]]]
 class Rows:
     """What is wrong with a whole column is raised on making it, and what is wrong with a row is that row's fault."""
 
-    def __init__(self, table: Table, layout: Layout) -> None:
+    def __init__(self, table: TextTable, layout: Layout) -> None:
         self._table = table
         where = f"{table.name}, line {table.header_line}"
         self._kind, fields, features, unused = assign_columns(

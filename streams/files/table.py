@@ -24,7 +24,7 @@ _HEADER_WITHIN = 50
 
 
 @dataclass
-class Table:
+class TextTable:
     name: str
     header_line: int
     headers: list[str]
@@ -41,7 +41,7 @@ class Table:
         self.rows.append(row)
 
 
-def csv_table(name: str, lines: Iterable[Line], layout: Layout) -> Table:
+def csv_table(name: str, lines: Iterable[Line], layout: Layout) -> TextTable:
     data = b"".join(line.data for line in lines)
     try:
         text = io.StringIO(data.decode("utf-8-sig"), newline="").readlines()
@@ -50,7 +50,7 @@ def csv_table(name: str, lines: Iterable[Line], layout: Layout) -> Table:
     csv.field_size_limit(limits.RECORD_BYTES)
     start, delimiter = _find_header(name, text, layout)
     rows = _rows(name, text, start, delimiter)
-    table = Table(name, start + 1, [cell or "" for cell in next(rows)[1]], delimiter)
+    table = TextTable(name, start + 1, [cell or "" for cell in next(rows)[1]], delimiter)
     while not table.headers[-1]:
         table.headers.pop()
     width, keys = len(table.headers), [header_key(header) for header in table.headers]
@@ -73,9 +73,9 @@ def csv_table(name: str, lines: Iterable[Line], layout: Layout) -> Table:
     return table
 
 
-def json_table(name: str, records: Iterable[Record]) -> Table:
+def json_table(name: str, records: Iterable[Record]) -> TextTable:
     """Nested objects give columns with dotted names."""
-    table = Table(name, 1, [], None)
+    table = TextTable(name, 1, [], None)
     objects = []
     for record in records:
         try:

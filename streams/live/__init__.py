@@ -1,1 +1,1 @@
-"""The stages on Kafka and the database."""
+"""Only keeps an import path of 0.1.0 working."""

@@ -8,12 +8,12 @@ from infra.store.monitoring.rewards import latest_buckets
 from infra.store.monitoring.samples import latest_dead_letters, samples_since
 from schemas.config import Config
 from schemas.monitoring import Sample
-from streams.live.servers import Servers
 from streams.monitoring.history import Span
-from streams.monitoring.latency import quantile
 from streams.monitoring.rewards import click_delays, overall_rate, reward_curves
 from streams.monitoring.sampler import STALE_AFTER, Look, Outage
 from streams.monitoring.verdicts import Verdict, duration, keeping_up, learning, notices
+from streams.servers import Servers
+from streams.serving.latency import quantile
 
 _DEAD_LETTERS = 6
 _RECENT = 10.0  # seconds over which rates are taken

@@ -12,10 +12,10 @@ from infra.store.monitoring.rewards import read_state
 from infra.store.monitoring.samples import pulses_since, read_latencies
 from schemas.config.servers import Stream
 from schemas.monitoring import MonitorState, Pulse, Sample
-from streams.live.servers import Servers
-from streams.live.status import Backlog, read_status
+from streams.admin.status import Backlog, read_status
 from streams.monitoring.arrivals import Arrivals
 from streams.monitoring.experiments import experiment_reports
+from streams.servers import Servers
 
 MONITOR = "monitor"
 # After this long without news, a process counts as gone, and a look as out of date.
@@ -113,8 +113,8 @@ class Sampler:
 
     def _timestamps(self, offsets: Mapping[Partition, int]) -> dict[Partition, float]:
         cluster = self._servers.cluster
-        firsts, ends = cluster.first_offsets(offsets), cluster.end_offsets(offsets)
-        starts = {at: max(offset, firsts[at]) for at, offset in offsets.items()}
+        first_offsets, ends = cluster.first_offsets(offsets), cluster.end_offsets(offsets)
+        starts = {at: max(offset, first_offsets[at]) for at, offset in offsets.items()}
         # The offset after it too, since a transaction's marker may stand at the first.
         spans = {at: (start, min(start + 2, ends[at])) for at, start in starts.items()}
         records = scan(self._servers.config.kafka, spans)

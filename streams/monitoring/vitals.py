@@ -19,9 +19,9 @@ from infra.store.database import Database
 from infra.store.monitoring.samples import add_latencies, drop_pulse, save_pulse
 from schemas.errors import UserError
 from schemas.monitoring import WORKING, Pulse
-from streams.live.follower import Follower
 from streams.monitoring.families import gauge
-from streams.monitoring.latency import BOUNDS, Latencies
+from streams.serving.latency import BOUNDS, Latencies
+from streams.serving.replica import ServingReplica
 
 _STALLED_AFTER = 30.0
 _BEAT_EVERY = 2.0
@@ -42,14 +42,14 @@ def state_of(agent: Agent) -> str:
 class Vitals(Collector):
     roles: Sequence[str]
     states: Callable[[], dict[str, str]]  # of its agents
-    follower: Follower | None = None
+    replica: ServingReplica | None = None
     latencies: Latencies | None = None
 
     def pulse(self) -> Pulse:
         pulse = Pulse(f"{socket.gethostname()}:{os.getpid()}", list(self.roles), self.states())
-        if self.follower:
-            pulse.served = {name: model.saved_at for name, model in dict(self.follower.followed).items()}
-            pulse.thin_pool = self.follower.decider.thin_pool
+        if self.replica:
+            pulse.served = {name: model.saved_at for name, model in dict(self.replica.followed).items()}
+            pulse.thin_pool = self.replica.decider.thin_pool
         return pulse
 
     async def keep_beating(self, database: Database) -> None:
@@ -82,13 +82,13 @@ class Vitals(Collector):
         pulse, now = self.pulse(), time.time()
         up = {name: state == WORKING for name, state in pulse.agents.items()}
         yield gauge("agent_up", "1 while the agent does its rounds.", up, "agent")
-        if not (self.follower and self.latencies):
+        if not (self.replica and self.latencies):
             return
         ages = {name: now - saved_at for name, saved_at in pulse.served.items()}
         yield gauge(
             "served_model_age_seconds", "Since the checkpoint that is served was saved.", ages, "policy"
         )
-        yield gauge("decider_cut_off", "1 while it decides without the database.", self.follower.is_cut_off)
+        yield gauge("decider_cut_off", "1 while it decides without the database.", self.replica.is_cut_off)
         yield gauge("thin_sample", "1 while the pool dwarfs the sample of candidates.", pulse.thin_pool > 0)
         histogram = HistogramMetricFamily(
             "slateloop_decision_latency_seconds",

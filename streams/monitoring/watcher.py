@@ -10,11 +10,11 @@ from infra.kafka.agent import Agent
 from infra.store.database import DatabaseDown
 from infra.store.monitoring.samples import drop_dead_pulses, save_sample
 from schemas.errors import UserError
-from streams.live.servers import Servers
 from streams.monitoring.history import KEPT
-from streams.monitoring.reader import MonitorReader
 from streams.monitoring.sampler import Look, Outage, Sampler
+from streams.monitoring.task import MonitorTask
 from streams.monitoring.vitals import state_of
+from streams.servers import Servers
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ class Watcher:
         self._agent: Agent | None = None
 
     def states(self) -> dict[str, str]:
-        return {MonitorReader.name: state_of(self._agent) if self._agent else "starting"}
+        return {MonitorTask.name: state_of(self._agent) if self._agent else "starting"}
 
     async def keep_sampling(self) -> None:
         while True:
@@ -76,7 +76,7 @@ class Watcher:
         session = _EMBEDDED_SESSION if self._embedded else config.worker.session_timeout
         agent = self._agent = Agent(
             config.kafka,
-            MonitorReader(self._servers),
+            MonitorTask(self._servers),
             folder=folder,
             session_timeout=session,
             embedded=self._embedded,

@@ -1,1 +1,1 @@
-"""Learns from history again: from the log, from decisions and clicks, or from files."""
+"""Only keeps an import path of 0.1.0 working."""

@@ -1,1 +1,1 @@
-"""The real stages in a simulated world: single runs, comparisons over seeds, and grid searches."""
+"""Only keeps an import path of 0.1.0 working."""

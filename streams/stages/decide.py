@@ -20,12 +20,12 @@ from policy.selection import select
 from schemas.config import Config
 from schemas.config.loop import EXTERNAL
 from schemas.events import SCHEMA_VERSION, Request
-from schemas.joining import Rest
-from schemas.log import Shown, Trace
+from schemas.joining import Cooldown
+from schemas.log import DecisionRecord, Trace
 from schemas.times import format_time
 from streams.stages.catalog import NO_AUTHOR, Catalog
 from streams.stages.intake import present
-from streams.stages.visitors import Visitors
+from streams.stages.user_cache import UserCache
 
 logger = logging.getLogger(__name__)
 
@@ -57,7 +57,7 @@ class _Drawn(NamedTuple):
 
 
 class Decider:
-    """It keeps nothing of its own: its driver fills `catalog`, `visitors` and `served`."""
+    """It keeps nothing of its own: its driver fills `catalog`, `user_cache` and `served`."""
 
     def __init__(
         self, config: Config, feature_sets: Mapping[str, FeatureSet], served: dict[str, Served]
@@ -71,7 +71,7 @@ class Decider:
         self._warned = False
         self.thin_pool = 0  # the pool's size, while it dwarfs the sample
         self.catalog = Catalog(self._feature_sets.values())
-        self.visitors = Visitors()
+        self.user_cache = UserCache()
         self.served = served
 
     def policy_for(self, request: Request) -> str:
@@ -92,7 +92,9 @@ class Decider:
             for answer in self._answer_all([(each, self.policy_for(each)) for each in run], for_wire):
                 # The join tells the other deciders. This one need not wait to hear it.
                 if cooldown and answer.trace and (shown := answer.trace.shown).user_id is not None:
-                    self.visitors.rest(Rest(shown.user_id, shown.item_ids, shown.time + cooldown))
+                    self.user_cache.start_cooldown(
+                        Cooldown(shown.user_id, shown.item_ids, shown.time + cooldown)
+                    )
                 answers.append(answer)
         return answers
 
@@ -118,7 +120,7 @@ class Decider:
         if self._config.policies[policy].kind == EXTERNAL:
             return None
         features = self.served[policy].model.spec.features
-        context, profile = present(request.context), self.visitors.features(request.user_id)
+        context, profile = present(request.context), self.user_cache.features(request.user_id)
         users = {key: each.user(profile, context, request.time) for key, each in self._feature_sets.items()}
         given_ids, rows = self._candidate_rows(request, request.time, seeded(rng, request.request_id))
         candidates = self.catalog.candidates(features, rows, given_ids)
@@ -163,7 +165,7 @@ class Decider:
         vectors = {
             key: (user.tobytes(), catalog.vectors(key, rows[chosen]).tobytes()) for key, user in users.items()
         }
-        shown = Shown(
+        shown = DecisionRecord(
             request.request_id, request.user_id, policy, request.time, item_ids, positions, vectors, context
         )
         trace = Trace(shown, catalog.numbers(rows)) if from_pool else Trace(shown, b"", candidates.ids())
@@ -188,7 +190,8 @@ class Decider:
                 slate.candidates,
             )
         blocked = (
-            catalog.rows_of([*(request.exclude or ()), *self.visitors.resting(request.user_id, time)]) | own
+            catalog.rows_of([*(request.exclude or ()), *self.user_cache.cooling_down(request.user_id, time)])
+            | own
         )
         return None, sample(
             pool,

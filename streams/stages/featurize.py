@@ -10,7 +10,7 @@ from schemas import limits
 from schemas.events import ItemEvent, UserEvent
 from schemas.fields import FeatureValue
 from schemas.joining import Tally
-from schemas.log import Item, Observation, Shown, User
+from schemas.log import DecisionRecord, Item, Observation, User
 from streams.stages.intake import BadRecord, present
 
 
@@ -55,9 +55,11 @@ class Featurizer:
             item, vectors={key: each.item(item).tobytes() for key, each in self.feature_sets.items()}
         )
 
-    def add_vectors(self, shown: Shown | Observation, user: User | None, items: Mapping[str, Item]) -> None:
+    def add_vectors(
+        self, shown: DecisionRecord | Observation, user: User | None, items: Mapping[str, Item]
+    ) -> None:
         """Gives a decision that came without vectors, as a platform's own do, those that hold now."""
-        time = shown.time if isinstance(shown, Shown) else shown.decided_at
+        time = shown.time if isinstance(shown, DecisionRecord) else shown.decided_at
         for key, features in self.feature_sets.items():
             if key not in shown.vectors:
                 blank = bytes(4 * features.sizes.item)

@@ -13,7 +13,7 @@ from schemas.config.loop import EXTERNAL
 from schemas.errors import describe, suggest
 from schemas.events import INPUT_TYPES, SEEN, Decision, InputEvent
 from schemas.fields import FeatureValue
-from schemas.log import Shown, decode_trace
+from schemas.log import DecisionRecord, decode_trace
 from schemas.records import Record
 from schemas.times import format_time
 from streams.stages.mapping import MAPPED, rename
@@ -118,7 +118,7 @@ class Intake:
             fields = rename(fields, name, self._mappings[name])
         return name, fields
 
-    def read_decision(self, record: Record, wall: float) -> Shown | None:
+    def read_decision(self, record: Record, wall: float) -> DecisionRecord | None:
         """A record of the decisions topic. Our own are read from their trace, which spares parsing the clouds."""
         if record.trace and (shown := _traced(record.trace)):
             self._refuse_future(shown.time, wall)
@@ -127,14 +127,14 @@ class Intake:
         assert isinstance(decision, Decision)
         return self.shown(decision)
 
-    def shown(self, decision: Decision) -> Shown | None:
+    def shown(self, decision: Decision) -> DecisionRecord | None:
         """None for the answer that a request is not ours, since the platform's own decision is to follow."""
         if not decision.items and (decision.external or decision.policy in self._external):
             return None
         if decision.trace and (shown := _traced(decision.trace)):
             return shown
         assert decision.time is not None
-        return Shown(
+        return DecisionRecord(
             decision.request_id,
             decision.user_id,
             decision.policy or next(iter(self._external), EXTERNAL),
@@ -165,7 +165,7 @@ def _key_text(record: Record) -> str:
         raise BadRecord("key: a tombstone's key must be the id, as UTF-8 text") from None
 
 
-def _traced(trace: bytes | str) -> Shown | None:
+def _traced(trace: bytes | str) -> DecisionRecord | None:
     try:
         shown = decode_trace(b64decode(trace) if isinstance(trace, str) else trace).shown
     except (msgspec.DecodeError, ValueError):

@@ -4,42 +4,44 @@ from msgspec.structs import replace
 
 from schemas.config import Config
 from schemas.events import SEEN, Click, TagEvent
-from schemas.joining import EVERYONE, Rest, Signal, Slate, Tally, Waiting, user_digest
-from schemas.log import Entry, Marks, Observation, OutcomeKind, Shown
+from schemas.joining import EVERYONE, Cooldown, PendingClick, Signal, Slate, Tally, user_digest
+from schemas.log import DecisionRecord, Entry, Observation, OutcomeKind, Watermarks
 from schemas.records import Record, Rejection
-from streams.stages.book import Book
+from streams.stages.join_state import JoinState
 from streams.stages.tagging import apply_tags, withdraw_all
 
 
 class Join:
-    """What it makes gathers in `entries`, `orphans` and `rests`, for its driver to take."""
+    """What it makes gathers in `entries`, `orphans` and `cooldowns`, for its driver to take."""
 
-    def __init__(self, config: Config, book: Book, tally: Tally) -> None:
+    def __init__(self, config: Config, state: JoinState, tally: Tally) -> None:
         self._join, self._slate = config.join, config.slate
-        self._book, self._tally = book, tally
+        self._state, self._tally = state, tally
         self.entries: list[Entry] = []
         self.orphans: list[Rejection] = []
-        self.rests: list[Rest] = []
+        self.cooldowns: list[Cooldown] = []
 
-    def decision(self, shown: Shown, source: tuple[int, int] | None = None) -> bool:
+    def decision(self, shown: DecisionRecord, source: tuple[int, int] | None = None) -> bool:
         """Opens a slate's window. False for a repeat, since the first decision stands."""
-        book, tally = self._book, self._tally
-        if book.is_repeat(shown.request_id, shown.time):
+        state, tally = self._state, self._tally
+        if state.is_repeat(shown.request_id, shown.time):
             tally.duplicates += 1
             return False
-        if (older := book.slates.get(shown.request_id)) and not older.closed:
+        if (older := state.slates.get(shown.request_id)) and not older.closed:
             self._close(older)
-        if book.was_erased(shown.user_id, shown.time):
+        if state.was_erased(shown.user_id, shown.time):
             shown = _anonymous(shown)
         closes_at = round(shown.time + self._join.window, 6)
         slate = Slate(tally.slates, shown, closes_at, round(closes_at + self._join.late, 6), source=source)
         tally.slates += 1
         tally.open_slates += 1
-        book.add_slate(slate)
-        book.changes.slates.add(shown.request_id)
+        state.add_slate(slate)
+        state.changes.slates.add(shown.request_id)
         if self._slate.shown_cooldown and shown.user_id is not None:
-            self.rests.append(Rest(shown.user_id, shown.item_ids, shown.time + self._slate.shown_cooldown))
-        if book.waiting:
+            self.cooldowns.append(
+                Cooldown(shown.user_id, shown.item_ids, shown.time + self._slate.shown_cooldown)
+            )
+        if state.waiting:
             self._claim_waiting(slate)
         return True
 
@@ -51,63 +53,63 @@ class Join:
             self._join.rewards.get(click.action or "click", 1.0) if click.reward is None else click.reward
         )
         signal = Signal(click.item_id, click.time, None if click.action == SEEN else reward)
-        if click.request_id is not None and (slate := self._book.slates.get(click.request_id)):
+        if click.request_id is not None and (slate := self._state.slates.get(click.request_id)):
             self._attach(slate, signal, record)
             return
         user_id = click.user_id if click.request_id is None else None
         expires_at = max(click.time, clock) + self._join.late
-        waiting = Waiting(self._tally.parked, click.request_id, user_id, signal, expires_at, record)
+        waiting = PendingClick(self._tally.parked, click.request_id, user_id, signal, expires_at, record)
         self._tally.parked += 1
         self._tally.waiting += 1
-        self._book.add_waiting(waiting)
-        self._book.changes.waiting.add(waiting.number)
+        self._state.add_waiting(waiting)
+        self._state.changes.waiting.add(waiting.number)
 
     def tag(self, event: TagEvent) -> None:
         assert event.time is not None
-        if self._is_repeat(event) or self._book.was_erased(event.user_id, event.time):
+        if self._is_repeat(event) or self._state.was_erased(event.user_id, event.time):
             return
-        if tagging := apply_tags(self._book, event):
+        if tagging := apply_tags(self._state, event):
             self.entries.append(tagging)
 
-    def advance(self, marks: Marks) -> None:
-        book = self._book
-        if book.waiting:
-            for waiting in book.take_unresolved(marks.decided):
+    def advance(self, watermarks: Watermarks) -> None:
+        state = self._state
+        if state.waiting:
+            for waiting in state.take_unresolved(watermarks.decided):
                 self._resolve(waiting)
-            for waiting in book.expired_waiting(marks.decided):
+            for waiting in state.expired_waiting(watermarks.decided):
                 self._unpark(waiting)
                 if not waiting.organic:
                     self._orphan(waiting.record, "request_id: no decision with this id came within join.late")
         # A click that is still to be matched may belong to a window that would close now.
-        for slate in book.due(min(marks.clock, book.first_unresolved())):
+        for slate in state.due(min(watermarks.clock, state.first_unresolved())):
             self._close(slate)
 
     def erase(self, user_id: str, time: float) -> None:
         """Withdraws the user's tags, and lets their impressions run out as anonymous ones."""
-        book = self._book
+        state = self._state
         self._tally.erased += 1
-        book.erased[user_digest(user_id)] = max(time, book.erased.get(user_digest(user_id), time))
-        self.entries += withdraw_all(book, user_id, time)
-        for slate in book.take_slates_of(user_id):
+        state.erased[user_digest(user_id)] = max(time, state.erased.get(user_digest(user_id), time))
+        self.entries += withdraw_all(state, user_id, time)
+        for slate in state.take_slates_of(user_id):
             slate.shown = _anonymous(slate.shown)
-            book.changes.slates.add(slate.shown.request_id)
-        for waiting in book.waiting_for(user_id=user_id):
+            state.changes.slates.add(slate.shown.request_id)
+        for waiting in state.waiting_for(user_id=user_id):
             self._unpark(waiting)
 
     def _is_repeat(self, event: Click | TagEvent) -> bool:
         assert event.time is not None
         remember = self._join.window + self._join.late
-        if event.event_id is None or self._book.is_new_event(event_key(event), event.time, remember):
+        if event.event_id is None or self._state.is_new_event(event_key(event), event.time, remember):
             return False
         self._tally.duplicates += 1
         return True
 
     def _claim_waiting(self, slate: Slate) -> None:
         shown = slate.shown
-        for waiting in self._book.waiting_for(request_id=shown.request_id):
+        for waiting in self._state.waiting_for(request_id=shown.request_id):
             self._unpark(waiting)
             self._attach(slate, waiting.signal, waiting.record)
-        for waiting in self._book.waiting_for(user_id=shown.user_id):
+        for waiting in self._state.waiting_for(user_id=shown.user_id):
             signal = waiting.signal
             if (
                 waiting.organic
@@ -118,24 +120,24 @@ class Join:
                 self._unpark(waiting)
                 self._attach(slate, signal, waiting.record)
 
-    def _resolve(self, waiting: Waiting) -> None:
+    def _resolve(self, waiting: PendingClick) -> None:
         """Gives a click that names a user to that user's latest impression of the item."""
         assert waiting.user_id is not None
         signal = waiting.signal
-        if slate := self._book.latest_impression(waiting.user_id, signal.item_id, signal.time):
+        if slate := self._state.latest_impression(waiting.user_id, signal.item_id, signal.time):
             self._unpark(waiting)
             self._attach(slate, signal, waiting.record)
             return
         self._tally.organic += signal.reward is not None
-        if self._book.was_erased(waiting.user_id, signal.time):
+        if self._state.was_erased(waiting.user_id, signal.time):
             self._unpark(waiting)
             return
         waiting.organic = True
-        self._book.changes.waiting.add(waiting.number)
-        self._rest(waiting.user_id, signal)
+        self._state.changes.waiting.add(waiting.number)
+        self._start_cooldown(waiting.user_id, signal)
 
-    def _unpark(self, waiting: Waiting) -> None:
-        self._book.remove_waiting(waiting)
+    def _unpark(self, waiting: PendingClick) -> None:
+        self._state.remove_waiting(waiting)
         self._tally.waiting -= 1
 
     def _attach(self, slate: Slate, signal: Signal, record: Record) -> None:
@@ -144,8 +146,8 @@ class Join:
         elif signal.time > slate.expires_at:
             self._orphan(record, "time: the click is too late, past join.window and join.late")
         else:
-            self._book.changes.slates.add(slate.shown.request_id)
-            self._rest(slate.shown.user_id, signal)
+            self._state.changes.slates.add(slate.shown.request_id)
+            self._start_cooldown(slate.shown.user_id, signal)
             if signal.time >= slate.closes_at and not slate.closed:
                 slate.held.append(signal)
             else:
@@ -177,7 +179,7 @@ class Join:
     def _close(self, slate: Slate) -> None:
         slate.closed = True
         self._tally.open_slates -= 1
-        self._book.changes.slates.add(slate.shown.request_id)
+        self._state.changes.slates.add(slate.shown.request_id)
         eligible = sorted(slate.seen) if self._join.require_seen else range(len(slate.shown.item_ids))
         if silent := [index for index in eligible if index not in slate.rewards]:
             self._emit(slate, "timeout", slate.closes_at, silent, 0.0)
@@ -213,10 +215,10 @@ class Join:
         if kind != "correction":
             slate.counted += indices
 
-    def _rest(self, user_id: str | None, signal: Signal) -> None:
+    def _start_cooldown(self, user_id: str | None, signal: Signal) -> None:
         who = EVERYONE if self._slate.cooldown_scope == "everyone" else user_id
         if who is not None and signal.reward is not None and self._slate.cooldown:
-            self.rests.append(Rest(who, [signal.item_id], signal.time + self._slate.cooldown))
+            self.cooldowns.append(Cooldown(who, [signal.item_id], signal.time + self._slate.cooldown))
 
     def _orphan(self, record: Record, reason: str) -> None:
         self._tally.orphans += 1
@@ -228,6 +230,6 @@ def event_key(event: Click | TagEvent) -> str:
     return f"{event.type}:{event.event_id}"
 
 
-def _anonymous(shown: Shown) -> Shown:
+def _anonymous(shown: DecisionRecord) -> DecisionRecord:
     vectors = {key: (bytes(len(user)), items) for key, (user, items) in shown.vectors.items()}
     return replace(shown, user_id=None, vectors=vectors, context={})

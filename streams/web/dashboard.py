@@ -15,11 +15,11 @@ from infra.store.catalog import load_items
 from schemas.config.loop import EXTERNAL
 from schemas.errors import UserError, describe, suggest
 from schemas.events import Request
-from streams.live.follower import Follower
-from streams.live.servers import Servers
 from streams.monitoring.history import SPANS
 from streams.monitoring.overview import past, present
 from streams.monitoring.watcher import Watcher
+from streams.servers import Servers
+from streams.serving.replica import ServingReplica
 from streams.web.access import refusal
 from streams.web.keys import DECIDER, SERVERS
 
@@ -104,10 +104,10 @@ async def _slate(request: web.Request) -> web.Response:
     except ValidationError as error:
         return refusal(400, describe(error))
 
-    def preview(follower: Follower) -> tuple[str, dict[str, Any]]:
-        follower.load_users([asked.user_id])
-        assigned = follower.decider.policy_for(asked)
-        return assigned, follower.decider.preview(asked, chosen or assigned).event
+    def preview(replica: ServingReplica) -> tuple[str, dict[str, Any]]:
+        replica.load_users([asked.user_id])
+        assigned = replica.decider.policy_for(asked)
+        return assigned, replica.decider.preview(asked, chosen or assigned).event
 
     assigned, decision = await request.app[DECIDER].run(preview)
     titles = await asyncio.to_thread(_titles, servers, [item["item_id"] for item in decision["items"]])

@@ -2,8 +2,8 @@
 
 from aiohttp import web
 
-from streams.live.servers import Servers
-from streams.web.deciding import SharedDecider
+from streams.servers import Servers
+from streams.serving.shared_decider import SharedDecider
 
 SERVERS = web.AppKey("servers", Servers)
 DECIDER = web.AppKey("decider", SharedDecider)

@@ -11,15 +11,15 @@ from typing import Any
 from aiohttp import web
 
 from schemas.config import Config
-from streams.live.servers import Servers, connect
-from streams.live.setup import check_topics
+from streams.admin.init import check_topics
 from streams.monitoring.metrics import LoopMetrics
 from streams.monitoring.vitals import Vitals
 from streams.monitoring.watcher import Watcher
+from streams.servers import Servers, connect
+from streams.serving.shared_decider import SharedDecider
 from streams.web.access import guard, listen, url_of
 from streams.web.dashboard import add_dashboard
-from streams.web.deciding import SharedDecider
-from streams.web.gateway import add_gateway
+from streams.web.gateway.routes import add_gateway
 from streams.web.keys import DECIDER, SERVERS
 from streams.web.probes import add_probes, running
 
@@ -44,7 +44,7 @@ class Server:
 
     async def _run(self, servers: Servers, decider: SharedDecider, listener: socket.socket) -> None:
         watcher = Watcher(servers)
-        vitals = Vitals(["serve"], watcher.states, decider.follower, decider.latencies)
+        vitals = Vitals(["serve"], watcher.states, decider.replica, decider.latencies)
         app = web.Application(middlewares=[guard(self.config.serve.token)])
         app[SERVERS], app[DECIDER] = servers, decider
         add_probes(app, partial(_health, watcher), vitals, LoopMetrics(self.config, watcher))

@@ -3,7 +3,7 @@ import pytest
 from benchmarks.papers.lab import COUNTS, Experiment, Lab
 from benchmarks.papers.page import Page, verdict
 from benchmarks.papers.scaled import Part
-from streams.simulation.scenario import Scenario
+from streams.offline.simulation.scenario import Scenario
 from tests.support.films import write_films
 
 

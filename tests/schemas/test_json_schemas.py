@@ -7,7 +7,7 @@ from jsonschema import Draft202012Validator
 from schemas.json_schemas import FOLDER, schema_files
 from schemas.records import Record
 from streams.loop import Loop
-from streams.pipe import output_events, run_records
+from streams.offline.pipe import output_events, run_records
 from streams.settings import check_config
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from infra.store.models import live_models, load_model
 from infra.store.tables import model_rows
 from schemas.records import Record
-from streams.live.worker import ROLES, Worker
+from streams.worker import ROLES, Worker
 from tests.support.waiting import wait_until
 
 START = 1_600_000_000

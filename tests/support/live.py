@@ -9,9 +9,9 @@ from contextlib import ExitStack
 from infra.kafka.publisher import Publisher
 from infra.kafka.scan import scan
 from schemas.config.servers import STREAM_OF_TYPE
-from streams.live.servers import connect
-from streams.live.setup import initialize
-from streams.live.status import read_status
+from streams.admin.init import initialize
+from streams.admin.status import read_status
+from streams.servers import connect
 from streams.settings import check_config
 from tests.support.servers import write_config
 from tests.support.waiting import wait_until

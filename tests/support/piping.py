@@ -4,7 +4,7 @@ import json
 
 from schemas.records import Record
 from streams.loop import Loop
-from streams.pipe import output_events, run_records
+from streams.offline.pipe import output_events, run_records
 from streams.settings import check_config
 
 START = 1_700_000_000

@@ -11,18 +11,19 @@ import threading
 from pathlib import Path
 
 from streams.cli.main import main
-from streams.live import decide, learn, sequencer, transaction
+from streams.runtime import sequencer, transaction
+from streams.tasks import decide, learn
 
 # The step, with the function that it follows and the thread that it is on.
 STEPS = {
-    "featurize-before-commit": (transaction, "save_ledger", "featurize"),
-    "join-before-commit": (transaction, "save_ledger", "join"),
-    "before-publishing": (sequencer, "take_parcels", ""),
+    "featurize-before-commit": (transaction, "save_commit", "featurize"),
+    "join-before-commit": (transaction, "save_commit", "join"),
+    "before-publishing": (sequencer, "take_from_outbox", ""),
     "after-the-log": (sequencer.Sequencer, "_publish_log", ""),
     "after-the-outcomes": (sequencer.Sequencer, "_publish_events", ""),
     "learn-before-rows": (learn, "update_model", ""),
     "learn-before-commit": (learn, "save_rows", ""),
-    "learn-after-commit": (learn.LearnReader, "_checkpoint", ""),
+    "learn-after-commit": (learn.LearnTask, "_checkpoint", ""),
     "decide-before-kafka-has-it": (decide, "publish_answer", ""),
     "decide-before-commit": (decide, "save_progress", ""),
 }

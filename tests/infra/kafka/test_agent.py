@@ -9,12 +9,12 @@ import pytest
 from infra.kafka.agent import Agent
 from infra.kafka.cluster import Cluster
 from infra.kafka.publisher import Publisher
-from infra.kafka.reader import Reader
+from infra.kafka.task import Task
 from infra.store.database import DatabaseDown
 from streams.settings import check_config
 
 
-class Recording(Reader):
+class Recording(Task):
     name = "recording"
     wait = 0.05
 
@@ -55,8 +55,8 @@ def kafka(real_tables):
 
 
 @contextlib.asynccontextmanager
-async def running(kafka, reader, folder):
-    agent = Agent(kafka, reader, folder=str(folder), session_timeout=6, embedded=False)
+async def running(kafka, task, folder):
+    agent = Agent(kafka, task, folder=str(folder), session_timeout=6, embedded=False)
     await agent.start()
     try:
         yield agent
@@ -74,9 +74,9 @@ def test_a_fetch_is_one_event_of_raw_bytes_from_the_reader_s_own_offset(kafka, t
     first, second = Recording(kafka.topic("items"), 1), Recording(kafka.topic("items"), 3)
 
     async def run():
-        for reader in (first, second):
-            async with running(kafka, reader, tmp_path):
-                await until(lambda reader=reader: reader.batches)
+        for task in (first, second):
+            async with running(kafka, task, tmp_path):
+                await until(lambda task=task: task.batches)
 
     asyncio.run(run())
     assert (first.batches, first.released) == ([VALUES[1:]], 1)
@@ -85,15 +85,15 @@ def test_a_fetch_is_one_event_of_raw_bytes_from_the_reader_s_own_offset(kafka, t
 
 
 def test_a_batch_comes_again_after_an_outage(kafka, tmp_path):
-    reader = Recording(kafka.topic("items"), faults=[DatabaseDown("away")])
+    task = Recording(kafka.topic("items"), faults=[DatabaseDown("away")])
 
     async def run():
-        async with running(kafka, reader, tmp_path) as agent:
-            await until(lambda: reader.batches)
+        async with running(kafka, task, tmp_path) as agent:
+            await until(lambda: task.batches)
             assert agent.failure is None
 
     asyncio.run(run())
-    assert (reader.batches, len(reader.committed)) == ([VALUES], 2)
+    assert (task.batches, len(task.committed)) == ([VALUES], 2)
 
 
 @pytest.mark.parametrize(
@@ -102,22 +102,22 @@ def test_a_batch_comes_again_after_an_outage(kafka, tmp_path):
 def test_an_error_or_a_missing_offset_stops_the_agent_and_skips_nothing(
     kafka, tmp_path, first, faults, reason
 ):
-    reader = Recording(kafka.topic("items"), first, faults)
+    task = Recording(kafka.topic("items"), first, faults)
 
     async def run():
-        async with running(kafka, reader, tmp_path) as agent:
+        async with running(kafka, task, tmp_path) as agent:
             await until(lambda: agent.failure)
             return agent.failure
 
     assert reason in str(asyncio.run(run()))
-    assert reader.batches == []
+    assert task.batches == []
 
 
 def test_a_standby_keeps_polling_and_takes_over(kafka, tmp_path):
-    readers = [Recording(kafka.topic("items"), 5) for _ in range(2)]
+    tasks = [Recording(kafka.topic("items"), 5) for _ in range(2)]
 
     async def run():
-        async with running(kafka, readers[0], tmp_path) as one, running(kafka, readers[1], tmp_path) as other:
+        async with running(kafka, tasks[0], tmp_path) as one, running(kafka, tasks[1], tmp_path) as other:
             await until(
                 lambda: (
                     sorted(len(each.positions) for each in (one, other) if each.positions is not None)

@@ -14,14 +14,14 @@ from rich.console import Console
 
 from infra.kafka.cluster import Cluster
 from schemas.errors import UserError
+from streams.admin.init import initialize
+from streams.admin.status import read_status
 from streams.demo.background import background_worker
 from streams.demo.run import Demo
 from streams.demo.sandbox import sandbox
 from streams.demo.screen import screen, show_result
 from streams.demo.script import Script, script_for
-from streams.live.servers import connect
-from streams.live.setup import initialize
-from streams.live.status import read_status
+from streams.servers import connect
 from streams.settings import check_config
 from tests.support.films import write_films
 from tests.support.servers import write_config

@@ -9,8 +9,8 @@ from schemas.errors import UserError
 from streams.features.binding import bind_feature_sets
 from streams.features.files import write_set_file
 from streams.features.stored_binding import keep_set
-from streams.live.generations import register_models
-from streams.live.servers import Servers
+from streams.models.generations import register_models
+from streams.servers import Servers
 from streams.settings import check_config, load_config
 from tests.support.pictures import image_table
 from tests.support.servers import write_config

@@ -12,7 +12,7 @@ from infra.store import catalog
 from schemas.errors import UserError
 from schemas.log import decode_trace
 from streams.features.binding import bind_feature_sets
-from streams.live.worker import Worker
+from streams.worker import Worker
 from tests.support.feature_commands import run
 from tests.support.image_host import image_host
 from tests.support.live import Live

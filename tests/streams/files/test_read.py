@@ -12,7 +12,7 @@ from schemas.log import Observation
 from streams.files.layout import Layout
 from streams.files.read import read_records
 from streams.loop import Loop
-from streams.pipe import run_records
+from streams.offline.pipe import run_records
 from streams.settings import check_config
 from streams.stages.intake import BadRecord, Intake
 

@@ -8,7 +8,7 @@ from schemas.errors import UserError
 from streams.features.binding import bind_feature_sets
 from streams.loop import Loop
 from streams.models.file import Description, ModelFile, read_model_file, write_model_file
-from streams.pipe import run_records
+from streams.offline.pipe import run_records
 from streams.settings import check_config
 from tests.support.history import Shop, as_records
 

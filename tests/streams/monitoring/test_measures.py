@@ -7,10 +7,10 @@ import pytest
 
 from schemas.monitoring import MonitorState, Pulse, Sample
 from streams.monitoring.arrivals import Arrivals
-from streams.monitoring.latency import Latencies, quantile
 from streams.monitoring.sampler import Look
 from streams.monitoring.verdicts import keeping_up, learning, notices
 from streams.monitoring.vitals import state_of
+from streams.serving.latency import Latencies, quantile
 from streams.settings import check_config
 
 AT = ("clicks", 0)

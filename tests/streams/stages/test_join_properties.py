@@ -14,14 +14,14 @@ from infra.store.database import Database
 from infra.store.migrate import migrate
 from schemas.events import Click, Decision
 from schemas.joining import Tally
-from schemas.log import Marks, Step
+from schemas.log import Step, Watermarks
 from schemas.records import Record
-from streams.live.steps import Steps
-from streams.live.transaction import Transaction
+from streams.runtime.steps import Steps
+from streams.runtime.transaction import Transaction
 from streams.settings import check_config
-from streams.stages.book import Book
 from streams.stages.intake import Intake
 from streams.stages.join import Join
+from streams.stages.join_state import JoinState
 
 WINDOW, LATE = 10, 20
 times = st.integers(0, 60)
@@ -54,8 +54,8 @@ def histories(draw):
     events = draw(st.permutations([event for event in events for _ in range(draw(st.integers(1, 2)))]))
     cuts = sorted(draw(st.sets(st.integers(0, len(events)), max_size=4)) | {0, len(events)})
     batches = [(events[first:end], draw(times)) for first, end in itertools.pairwise(cuts)]
-    return [(batch, Marks(clock, decided=-math.inf)) for batch, clock in batches] + [
-        ([], Marks(math.inf, math.inf))
+    return [(batch, Watermarks(clock, decided=-math.inf)) for batch, clock in batches] + [
+        ([], Watermarks(math.inf, math.inf))
     ]
 
 
@@ -86,29 +86,29 @@ def naive(history, rule):
 
 
 def in_memory(config, history):
-    join, intake = Join(config, Book(), Tally()), Intake(config)
-    for batch, marks in history:
+    join, intake = Join(config, JoinState(), Tally()), Intake(config)
+    for batch, watermarks in history:
         for event in batch:
             if "items" in event:
                 join.decision(intake.shown(Decision(**event)))
         for event in batch:
             if "items" not in event:
-                join.click(Click(**event), Record("clicks", 0, 0, b""), marks.clock)
-        join.advance(marks)
+                join.click(Click(**event), Record("clicks", 0, 0, b""), watermarks.clock)
+        join.advance(watermarks)
     return join.entries, len(join.orphans)
 
 
 def through_database(config, history):
     database, steps, offsets = Database(config.database), Steps(config, []), itertools.count()
     entries, orphans = [], 0
-    for batch, marks in history:
+    for batch, watermarks in history:
         topics = [config.kafka.topic("decisions" if "items" in event else "clicks") for event in batch]
         records = [
             Record(topic, 0, next(offsets), json.dumps(event).encode())
             for topic, event in zip(topics, batch, strict=True)
         ]
         with database.write() as connection:
-            transaction = Transaction(connection, Step("join", 1e9, marks=marks))
+            transaction = Transaction(connection, Step("join", 1e9, watermarks=watermarks))
             steps.join(transaction, steps.parse(records, 1e9))
             transaction.changed = True
             transaction.save(transaction.records())
@@ -156,8 +156,8 @@ def test_the_database_gives_what_memory_gives(empty_database, history, by_user, 
     *batches, last = history
     history = [
         *(
-            ([*map(renamed, batch)], Marks(marks.clock, at))
-            for (batch, marks), at in zip(batches, decided, strict=False)
+            ([*map(renamed, batch)], Watermarks(watermarks.clock, at))
+            for (batch, watermarks), at in zip(batches, decided, strict=False)
         ),
         last,
     ]

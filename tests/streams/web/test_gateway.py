@@ -10,7 +10,7 @@ import psycopg
 import pytest
 
 from infra.stack.embedded import embedded_servers
-from streams.web.gateway_bodies import EVENTS_BYTES, MOST_EVENTS
+from streams.web.gateway.bodies import EVENTS_BYTES, MOST_EVENTS
 from tests.support.gateway import call, rank
 from tests.support.live import Live
 from tests.support.servers import tables_for

@@ -1,0 +1,58 @@
+"""All that a decider needs of some users, in one statement, since a request waits for it."""
+
+from collections.abc import Collection
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import msgspec
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from infra.store.bulk import among_keys
+from infra.store.models import keyed_rows
+from infra.store.tables import cooldowns, model_rows, users
+from schemas.joining import Cooldown
+from schemas.log import User, decode_user
+
+_USERS, _COOLDOWNS = -2, -1  # the other parts of the statement are numbered as the tables are
+
+
+class StoredUsers(NamedTuple):
+    users: dict[str, User]
+    cooldowns: list[Cooldown]
+    rows: list[dict[str, bytes]]  # for each table, by user
+
+
+def load_served_users(
+    connection: Connection, user_ids: Collection[str], tables: tuple[tuple[int, str], ...]
+) -> StoredUsers:
+    """`tables` are of users' rows, each named with its model's id."""
+    found = StoredUsers({}, [], [{} for _ in tables])
+    statement = _statement(connection.dialect.name, tables)
+    for part, user_id, data, until in connection.execute(statement, {"keys": list(user_ids)}).all():
+        if part == _USERS:
+            found.users[user_id] = decode_user(data)
+        elif part == _COOLDOWNS:
+            found.cooldowns.append(Cooldown(user_id, msgspec.msgpack.decode(data), until))
+        else:
+            found.rows[part][user_id] = data
+    return found
+
+
+@lru_cache(maxsize=16)
+def _statement(dialect: str, tables: tuple[tuple[int, str], ...]) -> sa.Executable:
+    def part(number: int, key: sa.Column[Any], data: sa.Column[Any], until: Any = 0.0) -> Any:
+        columns = sa.literal_column(str(number), sa.Integer), key, data, sa.cast(until, sa.Double)
+        return sa.select(*columns)
+
+    at = model_rows.c
+    return sa.union_all(
+        part(_USERS, users.c.user_id, users.c.data).where(among_keys(dialect, users.c.user_id)),
+        part(_COOLDOWNS, cooldowns.c.user_id, cooldowns.c.item_ids, cooldowns.c.until).where(
+            among_keys(dialect, cooldowns.c.user_id)
+        ),
+        *(
+            part(number, at.key, at.data).where(keyed_rows(dialect, model_id, table))
+            for number, (model_id, table) in enumerate(tables)
+        ),
+    )

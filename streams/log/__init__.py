@@ -1,0 +1,1 @@
+"""Positions in the log, and the one way to read it."""

@@ -1,0 +1,90 @@
+"""Takes snapshots on a schedule, and prunes them."""
+
+import logging
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+
+from infra.store.database import Database
+from infra.store.models import StoredModel, live_models
+from infra.store.snapshots import copy_model, discard, erase_pending, erasures_after, overwrite, snapshots
+from schemas.config.operations import WorkerConfig
+from schemas.errors import UserError
+
+logger = logging.getLogger(__name__)
+
+SCHEDULED, NEW_BASE = "scheduled", "for replay"
+_LOOK_EVERY = 1.0
+# After each round it rests for this many times as long, so a stream of erasures cannot keep the database copying.
+_REST = 20
+
+
+def take_snapshot(database: Database, live: StoredModel, note: str, *, pinned: bool = False) -> StoredModel:
+    with database.write() as connection:
+        [copy] = erase_pending(connection, [copy_model(connection, live, note)])
+        return overwrite(connection, replace(copy, pinned=pinned))
+
+
+def bases(live: StoredModel, kept: Sequence[StoredModel]) -> list[StoredModel]:
+    """The snapshots from which the log leads to `live` exactly, oldest first."""
+    return [each for each in kept if each.generation == live.generation and not each.scrubbed]
+
+
+def surplus(live: StoredModel, kept: Sequence[StoredModel], most: int) -> list[StoredModel]:
+    """All but the pinned ones, the one that the generation starts from, and the latest `most` of the others."""
+    own = [each for each in kept if each.generation == live.generation]
+    needed = bases(live, kept)[:1] or own[-1:]
+    others = [each for each in kept if not each.pinned and each not in needed]
+    # These were only ever wanted as a base, and would crowd out the ones to roll back to.
+    spent = [each for each in others if each.note == NEW_BASE]
+    return spent + [each for each in others if each not in spent][:-most]
+
+
+class SnapshotScheduler:
+    """It works on a thread of its own, so learning goes on while the database copies."""
+
+    def __init__(self, database: Database, config: WorkerConfig, policy: str) -> None:
+        self._database, self._config, self._policy = database, config, policy
+        self._thread = ThreadPoolExecutor(1, f"keeper.{policy}")
+        self._round: Future[None] | None = None
+        self._started_at, self._not_before = time.time(), 0.0
+
+    def poll(self) -> None:
+        if self._round and self._round.done():
+            self._round.result()
+            self._round = None
+        if self._round is None and time.monotonic() >= self._not_before:
+            self._round = self._thread.submit(self._do_round)
+
+    def _do_round(self) -> None:
+        began = time.monotonic()
+        try:
+            self.keep()
+        except UserError as error:
+            logger.warning("The snapshots of %s have to wait: %s", self._policy, error)
+        self._not_before = time.monotonic() + max(_LOOK_EVERY, _REST * (time.monotonic() - began))
+
+    def keep(self) -> None:
+        with self._database.read() as connection:
+            # In this order, the start of a generation that begins meanwhile is not among those to prune.
+            kept, live = snapshots(connection, self._policy), live_models(connection).get(self._policy)
+            if live is None:
+                return
+            # An erasure changes snapshots. A copy made before the learner has reached it would be changed too.
+            lacks_base = (
+                live.generation > 1
+                and not bases(live, kept)
+                and (live.paused or not erasures_after(connection, live.sequence))
+            )
+        if lacks_base or self._is_due(live, kept):
+            kept.append(take_snapshot(self._database, live, NEW_BASE if lacks_base else SCHEDULED))
+        if spare := surplus(live, kept, self._config.keep_snapshots):
+            discard(self._database, [each.id for each in spare])
+
+    def _is_due(self, live: StoredModel, kept: Sequence[StoredModel]) -> bool:
+        """At each multiple of the period, which restarts don't put off, unless nothing has been learned."""
+        period, lasting = self._config.snapshot_every, [each for each in kept if each.note != NEW_BASE]
+        if not period or live.sequence == (lasting[-1].sequence if lasting else 0):
+            return False
+        return time.time() // period > (lasting[-1].saved_at if lasting else self._started_at) // period

@@ -1,0 +1,1 @@
+"""The stages over past or simulated events: pipe, replay, evaluate and simulate."""

@@ -1,0 +1,133 @@
+"""The log and the decisions topic as one history in event time. It is sorted on disk, and changes nothing."""
+
+import logging
+import math
+import sqlite3
+import time
+from collections.abc import Iterator
+
+import msgspec
+
+from infra.kafka.scan import scan
+from schemas.events import Decision
+from schemas.log import Entry, Item, Observation, Trace, decode_trace, encode
+from schemas.records import Record
+from streams.history.scratch import scratch_database
+from streams.log.reader import Place, Progress, log_span, read_log
+from streams.offline.evaluation.evaluator import Evaluator, Logged
+from streams.servers import Servers
+from streams.stages.intake import BadRecord, Intake
+
+logger = logging.getLogger(__name__)
+
+# At one time: descriptions, then the decision, and only then what came of it.
+_DESCRIPTION, _DECISION, _FEEDBACK = range(3)
+_decode_entry = msgspec.msgpack.Decoder(Entry).decode
+_decode_decision = msgspec.msgpack.Decoder(tuple[Trace, list[float | None]]).decode
+
+
+def evaluate_topics(
+    servers: Servers, evaluator: Evaluator, since: float, until: float, progress: Progress
+) -> None:
+    """Policies learn from all before `until`, and are judged on the decisions from `since` on."""
+    with scratch_database() as scratch:
+        scratch.execute("CREATE TABLE history (time REAL, rank INTEGER, request_id TEXT UNIQUE, data BLOB)")
+        scratch.execute(
+            "CREATE TABLE rewards (request_id TEXT, time REAL, item_id TEXT, position INTEGER, reward REAL)"
+        )
+        clock = _read_log(servers, scratch, evaluator, progress)
+        scratch.execute("CREATE INDEX by_request ON rewards (request_id)")
+        rows = ((*row, _DECISION) for row in _decisions(servers, progress) if row[0] >= since)
+        # Of two decisions for one request the first stands.
+        scratch.executemany(
+            "INSERT OR IGNORE INTO history (time, request_id, data, rank) VALUES (?, ?, ?, ?)", rows
+        )
+        [total] = scratch.execute("SELECT count(*) FROM history WHERE time < ?", (until,)).fetchone()
+        history = scratch.execute(
+            "SELECT rank, data FROM history WHERE time < ? ORDER BY time, rank, rowid", (until,)
+        )
+        join = servers.config.join
+        closed_until = clock - join.window if join.require_seen else -math.inf
+        for done, (rank, data) in enumerate(history, 1):
+            if rank == _DECISION:
+                _judge(scratch, evaluator, *_decode_decision(data), closed_until)
+            else:
+                evaluator.learn(_decode_entry(data))
+            progress("Evaluating", done, total)
+
+
+def _read_log(
+    servers: Servers, scratch: sqlite3.Connection, evaluator: Evaluator, progress: Progress
+) -> float:
+    """Gives how far the join's clock came."""
+    first, end = log_span(servers)
+    if first:
+        logger.warning("Retention has cut the log, so the history starts at its offset %d.", first)
+    clock, described = -math.inf, set()
+    for record, _ in read_log(servers, Place(0, first), end, progress, "Reading the log"):
+        if record.step and record.step.watermarks:
+            clock = max(clock, record.step.watermarks.clock)
+        for entry in record.entries:
+            at, rank = entry.time, _DESCRIPTION
+            if isinstance(entry, Observation):
+                at, rank = max(entry.time, entry.decided_at), _FEEDBACK
+                impressions = zip(entry.item_ids, entry.positions, entry.rewards, strict=True)
+                rewards = [(entry.request_id, entry.decided_at, *each) for each in impressions]
+                scratch.executemany("INSERT INTO rewards VALUES (?, ?, ?, ?, ?)", rewards)
+            elif isinstance(entry, Item) and entry.number not in described:
+                # A catalogue is often dated after the history, so each item's first form holds from the start.
+                described.add(evaluator.describe(entry).number)
+            scratch.execute("INSERT INTO history VALUES (?, ?, NULL, ?)", (at, rank, encode(entry)))
+    return clock
+
+
+def _decisions(servers: Servers, progress: Progress) -> Iterator[tuple[float, str, bytes]]:
+    partitions, intake = servers.partitions("decisions"), Intake(servers.config)
+    first_offsets, ends = servers.cluster.first_offsets(partitions), servers.cluster.end_offsets(partitions)
+    if any(first_offsets.values()):
+        logger.warning("Retention has cut the decisions, so policies are judged on those that are left.")
+    total = sum(ends.values()) - sum(first_offsets.values())
+    for done, record in enumerate(
+        scan(servers.config.kafka, {at: (first_offsets[at], ends[at]) for at in partitions}), 1
+    ):
+        progress("Reading the decisions", done, total)
+        try:
+            decision = intake.read(record, "decision", time.time())
+        except BadRecord:
+            continue
+        assert isinstance(decision, Decision)
+        if decision.items and (shown := intake.shown(decision)):
+            trace = _own_trace(record) or Trace(shown, candidate_ids=decision.candidates or [])
+            probabilities = [item.probability for item in decision.items]
+            yield trace.shown.time, f"{shown.request_id} {trace.shown.time}", encode((trace, probabilities))
+
+
+def _own_trace(record: Record) -> Trace | None:
+    try:
+        return decode_trace(record.trace) if record.trace else None
+    except msgspec.DecodeError:
+        return None
+
+
+def _judge(
+    scratch: sqlite3.Connection,
+    evaluator: Evaluator,
+    trace: Trace,
+    probabilities: list[float | None],
+    closed_until: float,
+) -> None:
+    shown = trace.shown
+    query = (
+        "SELECT item_id, position, sum(reward) FROM rewards WHERE request_id = ? AND time = ? GROUP BY 1, 2"
+    )
+    joined = scratch.execute(query, (shown.request_id, shown.time)).fetchall()
+    known = [probability for probability in probabilities if probability]
+    if len(known) != len(shown.item_ids):
+        evaluator.left_out["they have no probabilities"] += 1
+    elif not {row[:2] for row in joined} <= set(zip(shown.item_ids, shown.positions, strict=True)):
+        evaluator.left_out["another decision for their request stands"] += 1
+    # An open window has its clicks and not yet its zeros, which would flatter every policy.
+    elif not joined or (len(joined) < len(shown.item_ids) and shown.time > closed_until):
+        evaluator.left_out["their windows are open, or nothing in them counted"] += 1
+    else:
+        evaluator.judge(Logged(trace, known, {item_id: reward for item_id, _, reward in joined}))

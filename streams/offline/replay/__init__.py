@@ -1,0 +1,1 @@
+"""Learns from history again: from the log, from decisions and clicks, or from files."""

@@ -1,0 +1,107 @@
+"""Brings a database that was restored from a backup up to the log.
+
+The log is then ahead of the ledger. Joining the same inputs afresh would cut other batches at other times, and
+give other outcomes than those already published. So each lost transaction is done again from its `Step`.
+"""
+
+import logging
+from collections.abc import Iterator
+
+from infra.kafka.scan import scan
+from infra.store.commits import published_offset, read_last_commit
+from schemas.errors import UserError
+from schemas.log import Entry, Item, LogRecord, Observation, Step, encode
+from streams.runtime.steps import Steps
+from streams.runtime.transaction import Transaction
+from streams.servers import Servers
+from streams.stages.learn import LogCursor
+
+logger = logging.getLogger(__name__)
+
+
+def catch_up(servers: Servers, steps: Steps) -> int:
+    """Gives the number of transactions done again. Several workers may run it at once."""
+    with servers.database.read() as connection:
+        offset, sequence = published_offset(connection), read_last_commit(connection).sequence
+    done = 0
+    for records in _transactions_after(servers, offset, sequence):
+        done += _redo(servers, steps, records)
+    if done:
+        logger.warning(
+            "The database was behind the log, as after a restore: did %d transactions again.", done
+        )
+    return done
+
+
+def _transactions_after(servers: Servers, offset: int, sequence: int) -> Iterator[list[LogRecord]]:
+    log, cursor = servers.log, LogCursor(sequence)
+    first, end = servers.cluster.first_offsets([log])[log], servers.cluster.end_offsets([log])[log]
+    group: list[LogRecord] = []
+    for raw in scan(servers.config.kafka, {log: (max(offset, first), end)}):
+        if record := cursor.take(raw.value):
+            if not group and (record.sequence != sequence + 1 or record.step is None):
+                raise _mismatch("the log no longer has its beginning")
+            if record.step and group:
+                yield group
+                group = []
+            group.append(record)
+    if group:
+        yield group
+
+
+def _redo(servers: Servers, steps: Steps, logged: list[LogRecord]) -> bool:
+    step = logged[0].step
+    assert step is not None
+    with servers.database.read() as connection:
+        if read_last_commit(connection).sequence >= logged[0].sequence:
+            return False
+    _require_inputs(servers, step)
+    records = list(
+        scan(
+            servers.config.kafka, {(topic, number): (first, end) for topic, number, first, end in step.ranges}
+        )
+    )
+    parsed = steps.parse(records, step.wall)
+    entries = [entry for record in logged for entry in record.entries]
+    count = step.records
+    with servers.database.write() as connection:
+        transaction = Transaction(connection, step)
+        if transaction.version != logged[0].sequence:
+            return False
+        if step.stage == "join":
+            steps.join(transaction, parsed)
+        elif step.stage == "featurize":
+            steps.featurize(transaction, parsed)
+        else:
+            # What such a transaction had yet to publish is still to be done, by whoever did it then.
+            transaction.put_items([entry for entry in entries if isinstance(entry, Item)])
+            count = len(logged)
+        said = _gist(entries)
+        if _gist(transaction.entries)[: len(said)] != said:
+            raise _mismatch("its inputs now give other outcomes")
+        # Where the log has only a part of the transaction, the rest follows. Readers drop the repeats.
+        unpublished = transaction.records()[len(logged) :] if len(logged) < count else []
+        transaction.save([*map(encode, logged), *unpublished])
+    return True
+
+
+def _require_inputs(servers: Servers, step: Step) -> None:
+    wanted = {(topic, number): first for topic, number, first, _ in step.ranges}
+    if any(first > wanted[at] for at, first in servers.cluster.first_offsets(wanted).items()):
+        raise _mismatch("retention has taken the inputs")
+
+
+def _gist(entries: list[Entry]) -> list[object]:
+    return [
+        (entry.request_id, entry.kind, entry.item_ids, entry.rewards)
+        if isinstance(entry, Observation)
+        else type(entry)
+        for entry in entries
+    ]
+
+
+def _mismatch(cause: str) -> UserError:
+    return UserError(
+        f"the database is behind the log and cannot catch up, as {cause}; start with the configuration that was "
+        "in force then, restore a later backup, or start afresh under a new kafka.prefix"
+    )

@@ -1,0 +1,99 @@
+"""The one way into the log: a transaction under the ledger's lock, and then its outbox to Kafka."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import msgspec
+from confluent_kafka import KafkaError, Message
+from sqlalchemy import Connection
+
+from infra.kafka.publisher import Publisher
+from infra.kafka.task import Reposition
+from infra.store.commits import OutboxRecord, mark_published, take_from_outbox
+from policy.features.base import FeatureSet
+from schemas.log import Observation, Step, decode_record
+from streams.runtime.recovery import catch_up
+from streams.runtime.steps import Steps
+from streams.runtime.transaction import Transaction
+from streams.servers import Servers
+from streams.stages.outcomes import outcome_event
+
+# Shorter than the database lets a transaction idle.
+_ACKNOWLEDGED_WITHIN = 6.0
+
+
+class Sequencer:
+    def __init__(self, servers: Servers, feature_sets: Iterable[FeatureSet]) -> None:
+        self.servers = servers
+        self.steps = Steps(servers.config, feature_sets)
+        self._publisher = Publisher(servers.config.kafka, gapless=True)
+        self._highest = 0  # the highest sequence that this worker has seen committed
+        self._reconciled_at: int | None = (
+            None  # `connections_made` when the database was last level with the log
+        )
+
+    def reconcile(self) -> None:
+        """Any new connection may lead to a database that was restored, so it is checked after each."""
+        while self._reconciled_at != (connections := self.servers.database.connections_made):
+            catch_up(self.servers, self.steps)
+            self._reconciled_at, self._highest = connections, 0
+
+    @contextmanager
+    def _write(self) -> Iterator[Connection]:
+        database = self.servers.database
+        while True:
+            self.reconcile()
+            with database.write() as connection:
+                if self._reconciled_at == database.connections_made:
+                    yield connection
+                    return
+
+    @contextmanager
+    def transaction(self, step: Step | str) -> Iterator[Transaction]:
+        """Commits on leaving. Call `publish` next. A name alone is for work that reads no topic."""
+        with self._write() as connection:
+            transaction = Transaction(connection, Step(step, time.time()) if isinstance(step, str) else step)
+            if transaction.version <= self._highest:
+                self._reconciled_at = None
+                raise Reposition
+            yield transaction
+            records = transaction.records()
+            transaction.save(records)
+        self._highest = transaction.version + len(records) - 1
+
+    def publish(self) -> None:
+        """Empties the outbox, whoever filled it, unless another worker is doing so."""
+        # What an earlier try left queued goes first, so that an outage does not pile up copies.
+        self._publisher.flush(_ACKNOWLEDGED_WITHIN)
+        more = True
+        while more:
+            with self._write() as connection:
+                outbox_records, more = take_from_outbox(connection)
+                if outbox_records:
+                    log_offset = self._publish_log(outbox_records)
+                    # Nothing is told to others that a restored database could not find in the log.
+                    self._publish_events(outbox_records)
+                    mark_published(connection, outbox_records[-1].sequence, log_offset)
+
+    def _publish_log(self, outbox_records: list[OutboxRecord]) -> int:
+        publisher, offsets = self._publisher, []
+
+        def delivered(error: KafkaError | None, message: Message) -> None:
+            publisher.note_failure(error, message)
+            offsets.append(message.offset() or 0)
+
+        for queued in outbox_records:
+            publisher.send("log", None, queued.record, partition=0, on_delivery=delivered)
+        publisher.flush(_ACKNOWLEDGED_WITHIN)
+        return max(offsets) + 1
+
+    def _publish_events(self, outbox_records: list[OutboxRecord]) -> None:
+        send, to_json = self._publisher.send, msgspec.json.encode
+        for queued in outbox_records:
+            for entry in decode_record(queued.record).entries:
+                if isinstance(entry, Observation):
+                    send("outcomes", entry.request_id, to_json(outcome_event(entry)))
+            for letter in msgspec.msgpack.decode(queued.letters):
+                send("dead-letters", letter["id"], to_json(letter))
+        self._publisher.flush(_ACKNOWLEDGED_WITHIN)

@@ -1,0 +1,240 @@
+"""Keeps a decider's catalogue, users and models up to date from the database.
+
+Queries run on threads of their own, so a database that is down or slow only makes the decider's view older.
+"""
+
+import logging
+import time
+from collections import OrderedDict
+from collections.abc import Collection, Iterable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+
+from sqlalchemy import Connection
+
+from infra.store import catalog
+from infra.store.commits import read_last_commit
+from infra.store.database import Database, DatabaseDown
+from infra.store.models import StoredModel, changes_since, live_models, rows_of_keys, table_rows
+from infra.store.users import StoredUsers, load_served_users
+from policy.features.base import FeatureSet
+from policy.model import Model
+from policy.state import Row, Table
+from schemas.config import Config
+from schemas.config.loop import EXTERNAL
+from schemas.joining import EVERYONE, Cooldown, user_digest
+from schemas.log import Item, User
+from streams.stages.decide import Decider, Served
+from streams.stages.learn import model_version
+
+logger = logging.getLogger(__name__)
+
+_REFRESH_EVERY = 0.2
+_USERS_WITHIN = 2.0
+_RETRY_AFTER = 1.0
+
+
+@dataclass
+class _Update:
+    sequence: int
+    items: list[Item] = field(default_factory=list)
+    users: list[str] = field(default_factory=list)  # digests
+    cooldowns: list[Cooldown] = field(default_factory=list)
+    models: list[tuple[StoredModel, Model | list[Row]]] = field(
+        default_factory=list
+    )  # afresh, or its changes
+
+
+class ServingReplica:
+    """Use it, and its `decider`, from one thread."""
+
+    def __init__(
+        self,
+        config: Config,
+        database: Database,
+        feature_sets: Mapping[str, FeatureSet],
+        *,
+        shadows: bool = False,
+    ) -> None:
+        """With `shadows`, it also follows the policies that have no share."""
+        self.decider = Decider(config, feature_sets, {})
+        self.followed: dict[str, StoredModel] = {}
+        self.is_cut_off = False
+        self._database, self._most_users = database, config.worker.cached_users
+        self._names = [
+            name
+            for name, each in config.policies.items()
+            if each.kind != EXTERNAL and (each.share or shadows)
+        ]
+        self._threads = ThreadPoolExecutor(2, "follower")
+        self._users: OrderedDict[str, str] = OrderedDict()  # by digest, least recently served first
+        self._stale: set[str] = set()
+        self._refreshing: Future[_Update] | None = None
+        self._loading: Future[StoredUsers] | None = None
+        self._refresh_at = self._load_at = 0.0
+        with database.read() as connection:
+            self.sequence = read_last_commit(connection).sequence
+            for item in catalog.all_items(connection):
+                self.decider.catalog.put(item)
+            for cooldown in catalog.load_cooldowns(connection, [EVERYONE]):
+                self.decider.user_cache.start_cooldown(cooldown)
+        self._apply(self._fetch_update())
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+    def refresh(self, *, within: float = 0.0) -> None:
+        """Takes in what has been fetched, and fetches more when it is time. With `within`, waits for fresh changes."""
+        if within:
+            self._collect(within)
+            self._refresh_at = 0.0
+        self._collect(0.0)
+        if self._refreshing is None and time.monotonic() >= self._refresh_at:
+            self._refresh_at = time.monotonic() + _REFRESH_EVERY
+            self._refreshing = self._threads.submit(self._fetch_update)
+        if within:
+            self._collect(within)
+
+    def load_users(self, user_ids: Iterable[str | None]) -> None:
+        """Call it before deciding for these users."""
+        digests = {user_digest(user_id): user_id for user_id in user_ids if user_id is not None}
+        for digest, user_id in digests.items():
+            if digest not in self._users:
+                self._users[digest] = user_id
+                self._stale.add(digest)
+            self._users.move_to_end(digest)
+        while len(self._users) > max(self._most_users, len(digests)):
+            self._evict(*self._users.popitem(last=False))
+        wanted = {digest: user_id for digest, user_id in digests.items() if digest in self._stale}
+        if not wanted or time.monotonic() < self._load_at or (self._loading and not self._loading.done()):
+            return
+        tables = self._user_tables()
+        self._loading = self._threads.submit(self._fetch_users, list(wanted.values()), tables)
+        try:
+            loaded = self._loading.result(_USERS_WITHIN)
+        except (DatabaseDown, TimeoutError):
+            self._load_at = time.monotonic() + _RETRY_AFTER
+            return
+        for user_id in wanted.values():
+            self.decider.user_cache.put(loaded.users.get(user_id) or User(user_id, 0.0))
+            for (_, table), rows in zip(tables, loaded.rows, strict=True):
+                table.load(user_id, rows.get(user_id))
+        for cooldown in loaded.cooldowns:
+            self.decider.user_cache.start_cooldown(cooldown)
+        self._stale -= wanted.keys()
+
+    def _collect(self, within: float) -> None:
+        fetching = self._refreshing
+        if fetching is None or not (fetching.done() or (within and wait([fetching], within).done)):
+            return
+        self._refreshing = None
+        try:
+            self._apply(fetching.result())
+        except DatabaseDown as error:
+            if not self.is_cut_off:
+                logger.warning("Deciding from memory: %s", error)
+            self.is_cut_off, self._refresh_at = True, time.monotonic() + _RETRY_AFTER
+        else:
+            self.is_cut_off = False
+
+    def _fetch_update(self) -> _Update:
+        with self._database.read() as connection:
+            update = _Update(read_last_commit(connection).sequence)
+            if update.sequence > self.sequence:
+                update.items = catalog.items_since(connection, self.sequence)
+                update.users = catalog.users_since(connection, self.sequence)
+                update.cooldowns = catalog.cooldowns_since(connection, self.sequence)
+            for name, stored in live_models(connection).items():
+                mine = self.followed.get(name)
+                if name not in self._names or (mine and mine.position == stored.position):
+                    continue
+                if (
+                    mine
+                    and mine.position[:2] == stored.position[:2]
+                    and stored.pruned <= mine.sequence <= stored.sequence
+                ):
+                    update.models.append((stored, self._fetch_changes(connection, stored, mine.sequence)))
+                else:
+                    update.models.append((stored, _load_served(connection, stored)))
+        return update
+
+    def _fetch_changes(self, connection: Connection, stored: StoredModel, since: int) -> list[Row]:
+        """Users' rows have their data only for users in the cache, whose next request then need not wait."""
+        model = self.decider.served[stored.name].model
+        rows = changes_since(connection, stored.id, since, [table.name for table in _resident(model)])
+        for table in model.state.of("user"):
+            changed = (key for name, key, data in rows if name == table.name and data is not None)
+            if table.served and (cached := [key for key in changed if user_digest(key) in self._users]):
+                found = rows_of_keys(connection, stored.id, table.name, cached)
+                rows = [
+                    row._replace(data=found[row.key]) if row.table == table.name and row.key in found else row
+                    for row in rows
+                ]
+        return rows
+
+    def _apply(self, update: _Update) -> None:
+        decider = self.decider
+        self.sequence = update.sequence
+        for item in update.items:
+            decider.catalog.put(item)
+        self._stale.update(digest for digest in update.users if digest in self._users)
+        for cooldown in update.cooldowns:
+            if cooldown.user_id == EVERYONE or user_digest(cooldown.user_id) in self._users:
+                decider.user_cache.start_cooldown(cooldown)
+        for stored, change in update.models:
+            if isinstance(change, Model):
+                model = change
+                self._stale.update(self._users)
+            else:
+                model = decider.served[stored.name].model
+                self._apply_rows(model, change)
+            model.state.now = stored.event_time
+            decider.served[stored.name] = Served(model, model_version(stored.generation, stored.sequence))
+            self.followed[stored.name] = stored
+
+    def _apply_rows(self, model: Model, rows: list[Row]) -> None:
+        tables = model.state.tables
+        for name, key, data in rows:
+            table = tables[name]
+            if table.entity == "user":
+                digest = key if data is None else user_digest(key)
+                if digest in self._users and data:
+                    table.load(key, data)
+                elif digest in self._users and table.served:
+                    self._stale.add(digest)
+            elif table.served:
+                table.load(key, data)
+
+    def _user_tables(self) -> list[tuple[int, Table]]:
+        served = self.decider.served
+        return [
+            (self.followed[name].id, table)
+            for name in served
+            for table in served[name].model.state.of("user")
+            if table.served
+        ]
+
+    def _fetch_users(self, user_ids: Collection[str], tables: list[tuple[int, Table]]) -> StoredUsers:
+        with self._database.read() as connection:
+            return load_served_users(
+                connection, user_ids, tuple((model, table.name) for model, table in tables)
+            )
+
+    def _evict(self, digest: str, user_id: str) -> None:
+        self._stale.discard(digest)
+        self.decider.user_cache.forget(user_id)
+        for _, table in self._user_tables():
+            table.load(user_id, None)
+
+
+def _resident(model: Model) -> list[Table]:
+    return [table for table in model.state.tables.values() if table.served and table.entity != "user"]
+
+
+def _load_served(connection: Connection, stored: StoredModel) -> Model:
+    """Rows that change meanwhile have a later version than `stored`, so the next refresh brings them."""
+    model = Model(stored.model_spec)
+    for table in _resident(model):
+        for row in table_rows(connection, stored.id, table.name):
+            table.load(row.key, row.data)
+    return model

@@ -1,0 +1,199 @@
+"""The decide stage, live. It is at-least-once: the join lets the first decision of a request stand."""
+
+import contextlib
+import time
+from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+
+import msgspec
+from confluent_kafka import KafkaError, Message
+
+from infra.kafka.cluster import Partition
+from infra.kafka.publisher import Publisher
+from infra.kafka.task import Batch, Task
+from infra.store.database import DatabaseDown
+from infra.store.dead_letters import save_dead_letters
+from infra.store.offsets import Progress, read_progress, save_progress
+from policy.features.base import FeatureSet
+from schemas.events import Request
+from schemas.records import Record, Rejection
+from streams.servers import Servers
+from streams.serving.head_start import HeadStart
+from streams.serving.latency import Latencies
+from streams.serving.publishing import publish_answer
+from streams.serving.replica import ServingReplica
+from streams.stages.intake import BadRecord, Intake
+
+# Under a backlog, each request to the broker then carries many decisions.
+_PUBLISHED_TOGETHER = 64
+_COMMIT_EVERY = 0.2
+_RESTATE_EVERY = 5.0  # a database that was restored has older offsets, which would hold the join's clock
+_DATABASE_WITHIN = 3.0
+_MOST_HELD_BYTES = 64 * 2**20
+
+
+@dataclass
+class _Uncommitted:
+    """What has been handled, and is not yet on record."""
+
+    progress: dict[Partition, Progress] = field(default_factory=dict)
+    rejections: list[Rejection] = field(default_factory=list)
+
+    def add(self, at: Partition, new: Progress) -> None:
+        old = self.progress.get(at, Progress(0))
+        event_time = old.event_time if new.event_time is None else new.event_time
+        self.progress[at] = Progress(
+            max(old.next_offset, new.next_offset), event_time, old.skipped + new.skipped
+        )
+
+
+class DecideTask(Task):
+    name = "decide"
+    wait = 0.1
+    most_records = 256
+
+    def __init__(self, servers: Servers, feature_sets: Mapping[str, FeatureSet]) -> None:
+        config = servers.config
+        self.topics = servers.topics("requests")
+        self.replica = ServingReplica(config, servers.database, feature_sets)
+        self.latencies = Latencies(config.policies)
+        self._servers, self._intake = servers, Intake(config)
+        self._publisher = Publisher(config.kafka, linger_ms=1)
+        self._thread = ThreadPoolExecutor(1, "settle")
+        self._committing: Future[None] | None = None
+        self._new = _Uncommitted()
+        self._held = _Uncommitted()  # the settling thread's: what the database has yet to take
+        self._durable: dict[Partition, int] = {}
+        self._committed_at = 0.0
+        self._head_start = HeadStart(servers, self.replica, partial(self._read_progress, "featurize"))
+
+    def start(self, committed: Mapping[Partition, int | None]) -> dict[Partition, int]:
+        # Kafka forgets an idle group's offsets, and the database may be away. Either will do.
+        offsets = {
+            at: max(offset, self._durable.get(at, 0))
+            for at, offset in committed.items()
+            if offset is not None
+        }
+        try:
+            stored = self._read_progress(self.name)
+        except (DatabaseDown, TimeoutError):
+            if offsets.keys() != committed.keys():
+                raise DatabaseDown(
+                    "Kafka has no offsets for the requests, and the database is away"
+                ) from None
+        else:
+            ends = self._servers.cluster.end_offsets(committed)
+            # An offset past the end is about an earlier topic of the same name.
+            offsets = {at: offset for at, offset in offsets.items() if offset <= ends[at]}
+            offsets |= {
+                at: max(stored[at].next_offset, offsets.get(at, 0)) for at in committed if at in stored
+            }
+            offsets |= self._servers.cluster.first_offsets(committed.keys() - offsets.keys())
+        self._durable = offsets
+        for at, offset in offsets.items():
+            self._new.add(at, Progress(offset))
+        return dict(offsets)
+
+    def handle(self, batch: Batch) -> None:
+        self._commit_in_background()
+        wall, oldest = time.time(), self._servers.config.slate.max_request_age
+        requests: list[tuple[Record, Request]] = []
+        for record in batch.records:
+            record.timestamp = record.timestamp or wall
+            try:
+                request = self._intake.read(record, "request", wall)
+            except BadRecord as error:
+                self._reject(Rejection(record, str(error)))
+                continue
+            assert isinstance(request, Request) and request.time is not None and record.partition is not None
+            is_stale = oldest is not None and request.time < wall - oldest
+            self._new.add((record.origin, record.partition), Progress(0, request.time, int(is_stale)))
+            if not is_stale:
+                requests.append((record, request))
+        if requests:
+            self._head_start.grant()
+        self.replica.refresh()
+        self.replica.load_users(request.user_id for _, request in requests)
+        for first in range(0, len(requests), _PUBLISHED_TOGETHER):
+            self._answer(requests[first : first + _PUBLISHED_TOGETHER])
+        for at, (_, reached) in batch.spans.items():
+            self._new.add(at, Progress(reached))
+
+    def release(self) -> None:
+        with contextlib.suppress(TimeoutError):
+            for _ in range(2):
+                self._committed_at = 0.0
+                self._commit_in_background()
+                if self._committing:
+                    self._committing.result(_DATABASE_WITHIN)
+
+    def durable(self) -> Mapping[Partition, int]:
+        return self._durable
+
+    def _answer(self, requests: list[tuple[Record, Request]]) -> None:
+        answers = self.replica.decider.decide_all([request for _, request in requests], for_wire=True)
+        for (record, _), answer in zip(requests, answers, strict=True):
+            publish_answer(self._publisher, answer, partial(self._delivered, record))
+            self.latencies.observe(answer.event["policy"], time.time() - (record.timestamp or 0.0))
+
+    def _read_progress(self, reader: str) -> dict[Partition, Progress]:
+        """On the other thread, so that a database that hangs does not hang deciding."""
+
+        def read() -> dict[Partition, Progress]:
+            with self._servers.database.read() as connection:
+                return read_progress(connection, reader)
+
+        return self._thread.submit(read).result(_DATABASE_WITHIN)
+
+    def _reject(self, rejection: Rejection, uncommitted: _Uncommitted | None = None) -> None:
+        self._publisher.send("dead-letters", rejection.id, msgspec.json.encode(rejection.dead_letter()))
+        (uncommitted or self._new).rejections.append(rejection)
+
+    def _delivered(self, record: Record, error: KafkaError | None, message: Message) -> None:
+        """It runs within the settling thread's flush."""
+        if error and error.code() == KafkaError.MSG_SIZE_TOO_LARGE:
+            reason = (
+                "size: the decision is larger than its topic takes; ask for less, or raise max.message.bytes"
+            )
+            self._reject(Rejection(record, reason), self._held)
+        else:
+            self._publisher.note_failure(error, message)
+
+    def _commit_in_background(self) -> None:
+        if self._committing:
+            if not self._committing.done():
+                return
+            settled, self._committing = self._committing, None
+            settled.result()
+        since = time.monotonic() - self._committed_at
+        held = self._held
+        if since >= (_COMMIT_EVERY if self._new.progress or held.progress else _RESTATE_EVERY):
+            self._committed_at = time.monotonic()
+            for at, progress in [
+                *((at, Progress(to)) for at, to in self._durable.items()),
+                *self._new.progress.items(),
+            ]:
+                held.add(at, progress)
+            held.rejections += self._new.rejections
+            self._new = _Uncommitted()
+            self._committing = self._thread.submit(self._commit)
+        self.paused = sum(len(each.record.value or b"") + 500 for each in held.rejections) > _MOST_HELD_BYTES
+
+    def _commit(self) -> None:
+        """Offsets pass a request once Kafka has its decision, or the database its dead letter."""
+        self._publisher.flush()
+        held = self._held
+        try:
+            with self._servers.database.write() as connection:
+                save_dead_letters(connection, held.rejections)
+                save_progress(connection, self.name, held.progress)
+            self._held = _Uncommitted()
+        except DatabaseDown:
+            if held.rejections:
+                return
+        durable = self._durable
+        self._durable = durable | {
+            at: max(each.next_offset, durable[at]) for at, each in held.progress.items() if at in durable
+        }

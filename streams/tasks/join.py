@@ -1,0 +1,68 @@
+"""The join stage, live."""
+
+import math
+import time
+
+from infra.kafka.cluster import Partition
+from infra.kafka.task import Batch, Reposition
+from infra.store.commits import read_last_commit
+from infra.store.offsets import Progress, read_progress
+from schemas.log import DecisionRecord
+from streams.runtime.catalog_barrier import CatalogBarrier
+from streams.runtime.sequencer import Sequencer
+from streams.runtime.transactional_task import TransactionalTask
+from streams.runtime.watermarks import WatermarkTracker
+
+_POLL_EVERY = 0.2
+_PARTITIONS_EVERY = 1.0
+
+
+class JoinTask(TransactionalTask):
+    name = "join"
+    linger = 0.2
+
+    def __init__(self, sequencer: Sequencer) -> None:
+        super().__init__(sequencer)
+        self._clock = WatermarkTracker(*self._servers.topics("requests", "decisions"))
+        self._catalog = CatalogBarrier(self._servers)
+        self._polled_at = self._listed_at = -math.inf
+        self._partitions: list[Partition] = []
+        self._is_idle = False  # no window is open, and no click waits
+
+    def handle(self, batch: Batch) -> None:
+        wall, steps = time.time(), self._sequencer.steps
+        if time.monotonic() >= self._polled_at + _POLL_EVERY * 0.9:
+            self._poll(wall)
+        if self._is_idle and not batch.spans:
+            self._publish()
+            return
+        parsed = steps.parse(batch.records, wall)
+        lacks_vectors = any(
+            isinstance(event, DecisionRecord) and not event.vectors for _, event in parsed.events
+        )
+        if lacks_vectors and not self._catalog.is_stored():
+            raise Reposition
+        with self._transaction(batch, wall) as (transaction, read):
+            transaction.state.hear(parsed.latest, wall)
+            for at, (_, reached) in batch.spans.items():
+                read[at] = Progress(reached, parsed.times.get(at, read[at].event_time))
+            transaction.step.watermarks = self._clock.watermarks(transaction.state.stream_time(wall), read)
+            has_more = steps.join(transaction, parsed)
+        self._is_idle = False
+        self.wait, self.linger = (0.0, 0.0) if has_more else (_POLL_EVERY, JoinTask.linger)
+
+    def _poll(self, wall: float) -> None:
+        servers = self._servers
+        self._polled_at = time.monotonic()
+        if self._polled_at > self._listed_at + _PARTITIONS_EVERY:
+            self._partitions, self._listed_at = (
+                servers.partitions("requests", "decisions", "clicks"),
+                self._polled_at,
+            )
+        # In this order: the decisions of the requests that count as read are then within the ends.
+        with servers.database.read() as connection:
+            state, requests_read = read_last_commit(connection).state, read_progress(connection, "decide")
+        self._clock.poll(
+            wall, state.stream_time(wall), requests_read, servers.cluster.end_offsets(self._partitions)
+        )
+        self._is_idle = not (state.tally.open_slates or state.tally.waiting)

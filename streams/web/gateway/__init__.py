@@ -1,0 +1,1 @@
+"""The HTTP gateway, for callers without Kafka."""

@@ -1,0 +1,103 @@
+import json
+import random
+
+import numpy as np
+import pytest
+
+from schemas.errors import UserError
+from streams.log.reader import quietly
+from streams.offline.evaluation.run import evaluate
+from streams.settings import check_config
+from tests.support.live import Live
+
+START = 1_700_000_000
+HEADER = ",timestamp,item_id,position,click,propensity_score," + ",".join(
+    f"user_feature_{n}" for n in range(4)
+)
+
+
+def campaign(folder, rows):
+    items = "".join(f"{n},{n},0.{n},a,b,c\n" for n in range(4))
+    (folder / "item_context.csv").write_text(
+        ",item_id," + ",".join(f"item_feature_{n}" for n in range(4)) + "\n" + items
+    )
+    lines = (
+        f"{n},2019-11-24 00:01:03.{n:06}+00:00,{','.join(map(str, row))},w,x,y,z"
+        for n, row in enumerate(rows)
+    )
+    (folder / "men.csv").write_text("\ufeff" + "\r\n".join([HEADER, *lines]), encoding="utf-8")
+    return folder
+
+
+def on(data, *names, config=None, since=None):
+    return evaluate(config or check_config({}), list(names), data, (since, None), None, quietly)
+
+
+def test_a_campaign_gives_the_weighted_means_and_a_ranking(tmp_path):
+    rng, chances = np.random.default_rng(0), np.array([0.4, 0.3, 0.2, 0.1])
+    items = rng.choice(4, 2500, p=chances)
+    clicks = (rng.random(2500) < np.array([0.05, 0.1, 0.6, 0.1])[items]).astype(int)
+    report = on(
+        campaign(tmp_path, zip(items, [1] * 2500, clicks, chances[items], strict=True)), "uniform", "ucb1"
+    )
+    weights = 0.25 / chances[items]
+    assert report["estimates"]["ips"]["value"] == pytest.approx(np.mean(weights * clicks))
+    assert report["estimates"]["snips"]["value"] == pytest.approx(np.average(clicks, weights=weights))
+    assert report["estimates"]["dm"]["value"] == pytest.approx(0.2125, abs=0.04)
+    assert report["ranking"] == ["ucb1", "uniform"]
+
+
+def test_a_log_without_exploration_ranks_nothing(tmp_path):
+    report = on(campaign(tmp_path, [(0, 1, n % 2, 1.0) for n in range(300)]), "uniform", "ucb1")
+    assert (report["ranking"], report["reliable"], report["mean_weight"]) == (None, False, 0.25)
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"), [((0, 1, 1, 0), "propensity"), ((9, 1, 1, 0.5), "item 9"), ((0, 0, 1, 0.5), "position")]
+)
+def test_a_bad_row_is_named_by_its_line(tmp_path, row, cause):
+    with pytest.raises(UserError, match=f"line 3: the {cause}"):
+        on(campaign(tmp_path, [(0, 1, 1, 0.5), row]), "uniform")
+
+
+def test_our_topics_give_the_estimate_that_their_decisions_and_outcomes_add_up_to(real_tables, tmp_path):
+    tables = {
+        "slate": {"size": 2, "candidates": 4, "cooldown": 0},
+        "policies": {"main": {"kind": "linucb", "epsilon": 0.5}},
+    }
+    rng = random.Random(0)
+    with Live(tmp_path, real_tables, tables) as live:
+        live.send(*({"type": "item", "item_id": n, "features": {"n": str(n)}} for n in range(9)))
+        live.send(
+            *({"type": "request", "request_id": n, "user_id": n % 5, "time": START + n} for n in range(400))
+        )
+        live.start_worker()
+        live.caught_up()
+        decisions = live.read("decisions")
+        clicked = [(each, item) for each in decisions for item in each["items"] if rng.random() < 0.3]
+        # Every other one is late. The clock then passes all windows but the last request's.
+        live.send(
+            *(
+                {
+                    "type": "click",
+                    "request_id": each["request_id"],
+                    "item_id": item["item_id"],
+                    "time": START + 400 + n % 2 * 900,
+                }
+                for n, (each, item) in enumerate(clicked)
+            ),
+            {"type": "request", "request_id": "open", "time": START + 1300},
+            {"type": "decision", "request_id": "theirs", "time": START, "items": [{"item_id": 1}]},
+        )
+        live.wait_for(
+            lambda status: (status["lag"], status["open_slates"]) == (0, 1), "all but one window to close"
+        )
+        result = live.run("evaluate", "--policy", "uniform", "--policy", "main", "--json")
+        assert on(None, "uniform", config=live.config, since=START + 300)["decisions"] == 100
+    report = json.loads(result.stdout)
+    assert report["estimates"]["ips"]["value"] == pytest.approx(
+        sum(0.25 / item["probability"] for _, item in clicked) / 800
+    )
+    assert (report["impressions"], report["logged_reward_rate"]) == (800, len(clicked) / 800)
+    assert sorted(report["left_out"].values()) == [1, 1]
+    assert sorted(report["ranking"]) == ["main", "uniform"]

@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+import sqlalchemy as sa
+
+from infra.store.catalog import save_cooldowns, save_users
+from infra.store.models import live_models, save_rows, update_model
+from policy.model import Model
+from schemas.joining import Cooldown
+from schemas.log import Observation, User
+from streams.admin.init import initialize
+from streams.features.binding import bind_feature_sets
+from streams.servers import connect
+from streams.serving.replica import ServingReplica
+from streams.settings import check_config
+
+
+class Site:
+    """A follower, and a model that is checkpointed by hand."""
+
+    def __init__(self, servers):
+        self.database = servers.database
+        self.replica = ServingReplica(
+            servers.config, self.database, bind_feature_sets(servers.config, self.database)
+        )
+        self.model = Model(self.replica.followed["main"].model_spec)
+
+    def learn(self, *user_ids):
+        for user_id in user_ids:
+            self.model.apply(Observation("r", user_id, "main", "click", 1.0, 1.0, ["a"], [1], [1.0], {}))
+        self.checkpoint()
+
+    def checkpoint(self):
+        rows = self.model.state.checkpoint()
+        with self.database.write() as connection:
+            before = live_models(connection)["main"]
+            after = before.after(self.model, before.sequence + 1, 0)
+            update_model(connection, before, after)
+            save_rows(connection, after, rows)
+        self.replica.refresh(within=10)
+
+    def rows(self, user_id):
+        """As the decider has it, and as it was learned."""
+        served = self.replica.decider.served["main"].model
+        return [model.state.tables["users"].row(user_id).data for model in (served, self.model)]
+
+
+@pytest.fixture(params=["real_tables", "embedded_tables"])
+def site(request):
+    config = check_config(request.getfixturevalue(request.param))
+    initialize(config)
+    with connect(config) as servers:
+        site = Site(servers)
+        yield site
+        site.replica.close()
+
+
+def statements_of(site, user_ids):
+    statements = []
+
+    def note(_connection, _cursor, statement, *_):
+        statements.append(statement)
+
+    sa.event.listen(site.database.engine, "before_cursor_execute", note)
+    site.replica.load_users(user_ids)
+    sa.event.remove(site.database.engine, "before_cursor_execute", note)
+    return len(statements)
+
+
+def test_new_visitors_are_loaded_whole_by_one_statement(site):
+    site.learn("ann", "bob")
+    with site.database.write() as connection:
+        save_users(connection, [User("ann", 1.0, {"age": 30})], 0)
+        save_cooldowns(connection, [Cooldown("ann", ["a", "b"], np.inf), Cooldown("bob", ["c"], 2.5)], 0)
+    assert statements_of(site, ["ann", "bob", "cy", None]) == 1
+    user_cache = site.replica.decider.user_cache
+    assert [user_cache.features(each) for each in ("ann", "bob")] == [{"age": 30}, {}]
+    assert [user_cache.cooling_down(each, 2.4) for each in ("ann", "bob", "cy")] == [["a", "b"], ["c"], []]
+    assert user_cache.cooling_down("bob", 2.5) == []
+    served, learned = site.rows("bob")
+    assert served == learned is not None
+
+
+def test_cached_users_follow_the_model_with_no_wait_and_others_stay_out_of_memory(site):
+    site.replica.load_users(["ann"])
+    site.learn("ann", "bob")
+    assert statements_of(site, ["ann"]) == 0
+    served, learned = site.rows("ann")
+    assert served == learned is not None
+    assert site.rows("bob")[0] is None
+    site.model.erase_user("ann")
+    site.checkpoint()
+    site.replica.load_users(["ann"])
+    assert site.rows("ann") == [None, None]
