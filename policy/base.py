@@ -30,6 +30,9 @@ class Query:
     user_vector: Vectors  # (sizes.user,)
     candidates: Candidates
     rng: np.random.Generator  # seeded from the request id
+    # (n,) how likely the visitor is to want each candidate, from what people do unprompted. Higher is likelier.
+    priors: Floats | None = None
+    placement: str | None = None
 
 
 @dataclass(slots=True)
@@ -43,6 +46,9 @@ class Feedback:
     item_vectors: Vectors  # (n, sizes.item)
     rewards: Floats  # (n,)
     correction: bool = False  # the rewards are differences, on impressions that were learned before
+    priors: Floats | None = None  # (n,) as the decision's `Query` had them
+    positions: list[int] | None = None  # from 1
+    placement: str | None = None
 
 
 P = TypeVar("P", bound=Parameters)

@@ -13,7 +13,7 @@ from policy.features.base import FeatureSet
 from policy.state import State
 from schemas.config import Config
 from schemas.config.loop import EXTERNAL
-from schemas.log import Entry, Item, Observation, Tagging
+from schemas.log import Entry, Item, Observation, Tagging, User
 
 # Idle rows are looked for this many times in the span that they may be idle.
 _SWEEPS = 8
@@ -107,7 +107,7 @@ class Model:
             self.clouds.learn(entry)
         elif isinstance(entry, Item):
             self._describe(entry)
-        elif entry.removed:
+        elif isinstance(entry, User) and entry.removed:
             self.erase_user(entry.user_id)
 
     def erase_user(self, user_id: str) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from schemas import limits
-from schemas.fields import Features, Id, Ids, Number, OptionalId, Reward, Tags, Text, Time
+from schemas.fields import Features, Id, Ids, LenientId, Number, OptionalId, Reward, Tags, Text, Time
 
 __all__ = [
     "SCHEMA_VERSION",
@@ -64,6 +64,7 @@ class Request(_Model):
     candidates: Ids | None = Field(default=None, description="The slate comes from these alone")
     exclude: Ids | None = None
     size: Annotated[int, Field(ge=1, le=limits.SLATE)] | None = None
+    session_id: LenientId = None
 
 
 class Click(_Model):
@@ -81,6 +82,7 @@ class Click(_Model):
         default="click", description="`seen` says that the item was on screen, and earns nothing"
     )
     event_id: OptionalId = None
+    session_id: LenientId = None
 
     @model_validator(mode="after")
     def _names_an_impression(self) -> Self:

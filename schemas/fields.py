@@ -41,6 +41,13 @@ def _id(value: object) -> str:
     return _check_text(_as_text(value), limits.ID_LENGTH)
 
 
+def _id_or_nothing(value: object) -> str | None:
+    try:
+        return _id(value)
+    except ValueError:
+        return None
+
+
 def _scalar(value: object) -> Scalar:
     if isinstance(value, str):
         return _check_text(value)
@@ -65,6 +72,12 @@ def _types(*names: str, **rest: Any) -> WithJsonSchema:
 
 Id = Annotated[str, PlainValidator(_id), _types("string", "integer", minLength=1, maxLength=limits.ID_LENGTH)]
 OptionalId = Annotated[Id | None, BeforeValidator(lambda value: None if value == "" else value)]
+# For a name that platforms' events may already use for something else.
+LenientId = Annotated[
+    str | None,
+    PlainValidator(_id_or_nothing),
+    WithJsonSchema({"description": "Text or an integer. Anything else is ignored"}),
+]
 Text = Annotated[
     str,
     PlainValidator(lambda value: _check_text(_as_text(value))),

@@ -15,6 +15,11 @@ def user_digest(user_id: str) -> str:
     return xxh3_128_hexdigest(user_id.encode())
 
 
+def session_key(session_id: str) -> str:
+    """The key of an anonymous session wherever users' rows are kept by id."""
+    return f"\x1esession:{session_id}"
+
+
 class Signal(Stored):
     """What a click says."""
 

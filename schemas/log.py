@@ -69,6 +69,29 @@ class Observation(Stored, tag="outcome"):
     context: dict[str, FeatureValue] = {}
     number: int = 0  # among its decision's outcomes
     sequence: int = 0  # among all outcomes
+    session_id: str | None = None
+    placement: str | None = None
+    priors: list[float] = []  # as in its `DecisionRecord`, for these items
+
+
+class Interaction(Stored, tag="interaction"):
+    """A click as it enters the visitor's history. One inside a slate follows its `Observation`."""
+
+    user_id: str | None
+    session_id: str | None
+    item_id: str
+    time: float
+    reward: float  # negative for a dislike
+    action: str = "click"
+    policy: str | None = None  # whose slate held the item. None outside any slate
+
+
+class SessionLink(Stored, tag="link"):
+    """A session was seen with a user, to whom its history passes."""
+
+    session_id: str
+    user_id: str
+    time: float
 
 
 class TagUse(Stored):
@@ -86,7 +109,7 @@ class Tagging(Stored, tag="tagging"):
     reward: float = 1.0
 
 
-Entry = Item | User | Observation | Tagging
+Entry = Item | User | Observation | Tagging | Interaction | SessionLink
 
 
 class Watermarks(Stored):
@@ -126,6 +149,9 @@ class DecisionRecord(Stored):
     positions: list[int]
     vectors: SeenVectors = {}
     context: dict[str, FeatureValue] = {}
+    session_id: str | None = None
+    placement: str | None = None
+    priors: list[float] = []  # the items' next-item scores as they were served. Empty where there were none
 
 
 class Trace(Stored):
