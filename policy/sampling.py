@@ -1,9 +1,9 @@
 """A uniform sample of the pool, at a cost that follows the sample and not the pool."""
 
 import numpy as np
-from numba import njit
 
 from policy.arrays import Floats, Rows
+from policy.compiled import compiled
 
 
 def sample(pool: Rows, count: int, blocked: Rows, rng: np.random.Generator) -> Rows:
@@ -15,7 +15,7 @@ def sample(pool: Rows, count: int, blocked: Rows, rng: np.random.Generator) -> R
     return rows[:count]
 
 
-@njit(cache=True)
+@compiled()
 def _draw(pool: Rows, blocked: Rows, uniforms: Floats) -> Rows:
     """Floyd's algorithm, one row for each uniform number, less those that are blocked."""
     size, wanted = len(pool), len(uniforms)

@@ -7,8 +7,8 @@ from policy.bandits.parts.arms import Arms, packed_outer, with_intercept
 from policy.bandits.parts.confidence import Alpha, Regularization
 from policy.bandits.parts.forgetting import Forgetful
 from policy.bandits.parts.prefetch import fetch_ahead
-from policy.bandits.parts.ridge import kernel
 from policy.base import Feedback, Policy, Query, Sizes
+from policy.compiled import kernel
 from policy.state import State
 
 

@@ -10,8 +10,9 @@ from policy.bandits.parts.confidence import Alpha, Regularization
 from policy.bandits.parts.forgetting import Forgetful, Forgetting
 from policy.bandits.parts.interactions import Interactions
 from policy.bandits.parts.prefetch import fetch_ahead
-from policy.bandits.parts.ridge import add_rows, blank_sums, inverse_root, kernel
+from policy.bandits.parts.ridge import add_rows, blank_sums, inverse_root
 from policy.base import Feedback, Policy, Query, Sizes
+from policy.compiled import kernel
 from policy.state import State
 
 # At least this many of the best candidates get their whole width. The rest may lack its shared part.

@@ -7,8 +7,8 @@ row in the vocabulary on the way out.
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from policy.compiled import compiled
 from policy.state import UNSEEN
 
 SUGGESTED = 0.1  # an item's own tags weigh more than this, and suggestions no more
@@ -19,7 +19,7 @@ _HABIT = 120.0  # a visitor's tag, divided by their uses of all tags: a few tags
 _COMMON = 1e-3  # the site's commonest tags only fill places that would stay empty
 
 
-@njit(cache=True)
+@compiled()
 def _find(ordered: Any, tag: Any) -> int:
     """Its place, or -1."""
     low, high = 0, len(ordered)
@@ -29,7 +29,7 @@ def _find(ordered: Any, tag: Any) -> int:
     return low if low < len(ordered) and ordered[low] == tag else -1
 
 
-@njit(cache=True)
+@compiled()
 def choose(items: Any, rows: Any, user: Any, vocabulary: Any, rules: Any, size: int) -> Any:
     """Tags, their claims, and which are the item's own, each (items, size). An empty place has no claim."""
     item_ids, item_uses, spellings, described = items
@@ -80,7 +80,7 @@ def choose(items: Any, rows: Any, user: Any, vocabulary: Any, rules: Any, size: 
     return tags, claims, own
 
 
-@njit(cache=True)
+@compiled()
 def weigh(tags: Any, claims: Any, own: Any, fit: Any) -> Any:
     """The tags and weights, in thousandths, of all clouds, one after another, each with its heaviest first.
 

@@ -7,7 +7,6 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from policy.bandits.o3ers.layout import (
     BIAS,
@@ -23,9 +22,7 @@ from policy.bandits.o3ers.layout import (
     TASTES,
 )
 from policy.bandits.parts.prefetch import fetch_ahead
-
-# Sums may be reordered so that they use vector instructions. They are the same from run to run.
-_compiled = njit(cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+from policy.compiled import kernel
 
 _NOISE = 0.8
 _DENSE_NOISE = 0.3  # what is left of it when every impression has a reward
@@ -39,7 +36,7 @@ _JITTER = 1e-6  # keeps single-precision covariances positive
 _TAG_NOISE = 10.0
 
 
-@_compiled
+@kernel
 def signals(facts: Any, row: int, likes: float, out: Any) -> None:
     """The item's counts as features. Their weights are learned, so they fit how this catalogue behaves."""
     out[0] = 0.5
@@ -51,7 +48,7 @@ def signals(facts: Any, row: int, likes: float, out: Any) -> None:
     out[5] = 0.1 / (1 + age / 10_000)
 
 
-@_compiled
+@kernel
 def _multiply(covariance: Any, vector: Any, out: Any) -> float:
     """Sets `out` to P v, and returns vᵀ P v."""
     place, total = 0, 0.0
@@ -66,7 +63,7 @@ def _multiply(covariance: Any, vector: Any, out: Any) -> float:
     return max(total, 0.0)
 
 
-@_compiled
+@kernel
 def _update(latent: Any, covariance: Any, gain: Any, step: float, shrink: float) -> None:
     place = 0
     for i in range(len(gain)):
@@ -77,7 +74,7 @@ def _update(latent: Any, covariance: Any, gain: Any, step: float, shrink: float)
         place += i + 1
 
 
-@_compiled
+@kernel
 def bounds(
     user: Any, items: Any, rows: Any, kept: Any, prior: Any, shared: Any, c: Any, vectors: Any, alpha: float
 ) -> Any:
@@ -142,7 +139,7 @@ def bounds(
     return scores
 
 
-@_compiled
+@kernel
 def tag_fit(z: Any, items: Any, item_rows: Any, tags: Any, tag_rows: Any) -> Any:
     """Equation 10, for each pair of an item and a tag."""
     d, fit = len(z) // 2, np.zeros(len(tag_rows))
@@ -152,7 +149,7 @@ def tag_fit(z: Any, items: Any, item_rows: Any, tags: Any, tag_rows: Any) -> Any
     return fit
 
 
-@_compiled
+@kernel
 def learn(
     user: Any,
     items: Any,
@@ -266,7 +263,7 @@ def learn(
                     profile_variance[i, k] -= push * push * shrink
 
 
-@_compiled
+@kernel
 def learn_tags(user: Any, item: Any, tags: Any, rows: Any, reward: float, weight: float) -> None:
     """The same step for Equation 2, which moves s of each tag, m of the user and n of the item."""
     (z, user_covariance), (y, item_covariance), (latents, variances) = user, item, tags

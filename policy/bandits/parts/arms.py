@@ -7,9 +7,10 @@ import numpy as np
 
 from policy.arrays import Floats, Rows, Vectors
 from policy.bandits.parts.forgetting import Forgetting, last_learned
-from policy.bandits.parts.ridge import blank_sums, kernel
+from policy.bandits.parts.ridge import blank_sums
 from policy.base import Feedback
 from policy.candidates import Candidates
+from policy.compiled import kernel
 from policy.state import State
 
 

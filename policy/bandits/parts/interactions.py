@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from policy.arrays import Floats, Rows
-from policy.bandits.parts.ridge import kernel
+from policy.compiled import kernel
 
 
 class Interactions:

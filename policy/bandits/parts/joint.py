@@ -5,8 +5,9 @@ import numpy as np
 from policy.arrays import Floats, Rows, Vectors
 from policy.bandits.parts.featureless import Featureless
 from policy.bandits.parts.forgetting import Forgetting
-from policy.bandits.parts.ridge import add_rows, blank_sums, inverse_root, kernel
+from policy.bandits.parts.ridge import add_rows, blank_sums, inverse_root
 from policy.base import Feedback, Query, Sizes
+from policy.compiled import kernel
 from policy.state import State
 
 SCALE = 3**-0.5

@@ -7,7 +7,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from policy.arrays import Rows
-from policy.bandits.parts.ridge import kernel
+from policy.compiled import kernel
 
 _AHEAD = 6  # rows
 _CACHE_LINE = 64  # bytes

@@ -7,13 +7,10 @@ A symmetric matrix is packed: its lower triangle, row after row.
 from typing import Any
 
 import numpy as np
-from numba import njit
 from scipy.linalg import lapack
 
 from policy.arrays import Floats
-
-# Sums may be regrouped for vector instructions. The grouping is fixed when they are compiled.
-kernel = njit(cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+from policy.compiled import kernel
 
 
 def blank_sums(size: int) -> dict[str, Any]:

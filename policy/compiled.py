@@ -1,0 +1,41 @@
+"""The decorators that compile a function with numba. Every kernel goes through one of them.
+
+Machine code is cached on disk where that can be written, and is otherwise compiled again by each process.
+"""
+
+import functools
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from numba import njit  # noqa: TID251
+
+logger = logging.getLogger(__name__)
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def compiled(**options: Any) -> Callable[[Function], Function]:
+    """A decorator like `numba.njit(cache=True, **options)`, which also works on a read-only file system."""
+
+    def decorate(function: Function) -> Function:
+        dispatcher: Any = njit(**options)(function)
+        try:
+            dispatcher.enable_caching()
+        except RuntimeError:
+            # No fallback to the temporary folder: the cache is pickled, and others can write there.
+            _warn_once()
+        return dispatcher  # type: ignore[no-any-return]
+
+    return decorate
+
+
+def kernel(function: Function) -> Function:
+    """Compiles arithmetic. Sums may be regrouped for vector instructions, the same way in every run."""
+    return compiled(fastmath={"reassoc", "contract"}, error_model="numpy")(function)
+
+
+@functools.cache
+def _warn_once() -> None:
+    logger.warning(
+        "Compiled code cannot be cached, so each start is slow. Set NUMBA_CACHE_DIR to a writable folder."
+    )
