@@ -33,6 +33,12 @@ def all_periods(connection: Connection) -> list[Period]:
     ]
 
 
+def latest_period(connection: Connection) -> Period | None:
+    """The split of users between policies that is in force."""
+    data = connection.scalar(sa.select(periods.c.data).order_by(periods.c.number.desc()).limit(1))
+    return None if data is None else _decode_period(data)
+
+
 def add_period(connection: Connection, period: Period) -> None:
     """Of workers that start together, the first adds it."""
     row = {"number": period.number, "data": encode(period)}

@@ -1,4 +1,4 @@
-"""The monitor's tables. Nothing in the loop depends on them."""
+"""The monitor's tables. The loop itself reads only `periods`, for the split between policies."""
 
 import sqlalchemy as sa
 from sqlalchemy import BigInteger, Double, LargeBinary, Table, Text
