@@ -2,8 +2,10 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from pydantic import ValidationError
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 __all__ = ["UserError"]
 
@@ -20,7 +22,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return f"use one of {', '.join(names)}" if names else "remove it"
 
 
-def describe(error: ValidationError, *parents: str) -> str:
+def describe(error: "ValidationError", *parents: str) -> str:
     """The first few faults, each behind the dotted path of its field."""
     faults = []
     for fault in error.errors(include_url=False, include_input=False)[:3]:

@@ -3,8 +3,6 @@
 import logging
 from typing import Any
 
-from aiokafka.helpers import create_ssl_context
-
 from schemas.config.servers import KafkaConfig
 from schemas.errors import UserError
 
@@ -69,6 +67,8 @@ def aiokafka_settings(config: KafkaConfig) -> dict[str, Any]:
             "sasl_plain_password": config.password.get_secret_value(),
         }
     if config.security_protocol.endswith("SSL"):
+        from aiokafka.helpers import create_ssl_context  # slow to import, and only a worker needs it
+
         settings["ssl_context"] = create_ssl_context(
             cafile=config.ca_file, certfile=config.cert_file, keyfile=config.key_file
         )

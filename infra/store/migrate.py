@@ -4,24 +4,21 @@ from functools import cache
 from pathlib import Path
 
 import sqlalchemy as sa
-from alembic import command
-from alembic.config import Config
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
 from sqlalchemy import Connection
 
 from infra.store.database import Database
 from infra.store.tables import metadata
 from schemas.errors import UserError
 
-_SCRIPTS = str(Path(__file__).with_name("migrations"))
+_SCRIPTS = Path(__file__).with_name("migrations")
+_VERSION = sa.table("slateloop_version", sa.column("version_num", sa.Text))
 _MIGRATION_LOCK = 0x736C617465  # any number that other programs are unlikely to choose
 
 
 @cache
 def revisions() -> list[str]:
-    """The formats that this release knows, newest first."""
-    return [script.revision for script in ScriptDirectory(_SCRIPTS).walk_revisions()]
+    """The formats that this release knows, newest first. A script's name begins with its revision."""
+    return sorted((script.name[:4] for script in _SCRIPTS.glob("versions/[0-9]*.py")), reverse=True)
 
 
 def migrate(database: Database) -> None:
@@ -39,9 +36,7 @@ def migrate(database: Database) -> None:
                 "set database.schema to a schema for Slateloop alone"
             )
         if revision != revisions()[0]:
-            config = Config(attributes={"connection": connection})
-            config.set_main_option("script_location", _SCRIPTS.replace("%", "%%"))
-            command.upgrade(config, "head")
+            _upgrade(connection)
 
 
 def require_current(database: Database) -> None:
@@ -52,9 +47,20 @@ def require_current(database: Database) -> None:
         raise UserError(f"the database at {database} {state}; run `slateloop init`")
 
 
+def _upgrade(connection: Connection) -> None:
+    # Alembic is slow to import, and most commands only check the format.
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(_SCRIPTS).replace("%", "%%"))
+    command.upgrade(config, "head")
+
+
 def _revision(database: Database, connection: Connection) -> str | None:
-    context = MigrationContext.configure(connection, opts={"version_table": "slateloop_version"})
-    revision = context.get_current_revision()
+    if not sa.inspect(connection).has_table(_VERSION.name):
+        return None
+    revision = connection.scalar(sa.select(_VERSION.c.version_num))
     if revision is not None and revision not in revisions():
         raise UserError(
             f"the database at {database} has format {revision}, newer than this release's "

@@ -1,6 +1,7 @@
 """The `slateloop` command."""
 
 import os
+import re
 import sys
 from importlib import import_module
 from importlib.metadata import version
@@ -11,26 +12,27 @@ from threadpoolctl import threadpool_limits
 
 from schemas.errors import UserError, printable
 
-# Each has a module of its name beside this one, with a Typer `app`. Only the one that runs is imported.
-COMMANDS = (
-    "demo",
-    "stack",
-    "init",
-    "worker",
-    "send",
-    "tail",
-    "pipe",
-    "status",
-    "serve",
-    "replay",
-    "evaluate",
-    "simulate",
-    "tune",
-    "features",
-    "model",
-    "dead-letters",
-    "conformance",
-)
+# Each has a module of its name beside this one, with a Typer `app`. Only the one that runs is imported, so what
+# `slateloop --help` says of them stands here.
+COMMANDS = {
+    "demo": "Watch the whole loop learn.",
+    "stack": "Run Kafka and Postgres on loopback, without Docker.",
+    "init": "Create the topics and migrate the database.",
+    "worker": "Decide, join and learn, until it is stopped.",
+    "send": "Send files' events to their topics.",
+    "tail": "Print topics' events as they come.",
+    "pipe": "Run the whole loop on files, without servers.",
+    "status": "Show the lag, the counts, the models and the A/B tests.",
+    "serve": "Serve the dashboard, the metrics and the HTTP gateway.",
+    "replay": "Rebuild or train policies from history.",
+    "evaluate": "Estimate what a policy would have earned on logged traffic.",
+    "simulate": "Compare policies in a world whose truth is known.",
+    "tune": "Search a grid of a policy's keys in a simulated world.",
+    "features": "Fit, train and fill feature sets, and see to images.",
+    "model": "List, keep, move and roll back models.",
+    "dead-letters": "See the records that could not be used, and retry them.",
+    "conformance": "Check that a kind of policy behaves as the loop needs.",
+}
 
 
 def _print_version(asked: bool) -> None:
@@ -45,28 +47,38 @@ def _root(
     """Slates that learn from each click within seconds, and say why. Start with `slateloop demo`."""
 
 
+def _import_command(name: str) -> typer.Typer:
+    # The matrices are small, and a checksum must not depend on the number of cores. The variable also reaches
+    # SciPy's own OpenBLAS, which is loaded later, and the call reaches any other BLAS.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    try:
+        app: typer.Typer = import_module(f"streams.cli.{name.replace('-', '_')}").app
+    except KeyboardInterrupt:
+        sys.exit(130)
+    threadpool_limits(1, user_api="blas")
+    return app
+
+
 def main() -> None:
     root = typer.Typer(
         callback=_root, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
     )
     arguments = sys.argv[1:] or ["--help"]
-    try:
-        for name in [arguments[0]] if arguments[0] in COMMANDS else COMMANDS:
-            root.add_typer(import_module(f"streams.cli.{name.replace('-', '_')}").app)
-    except KeyboardInterrupt:
-        sys.exit(130)
-    # The matrices are small, and a checksum must not depend on the number of cores.
-    threadpool_limits(1, user_api="blas")
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for SciPy's own copy, which is loaded with a policy
+    named = next((word for word in arguments if not word.startswith("-")), "")
+    if named in COMMANDS and arguments[0] != "--help":
+        root.add_typer(_import_command(named))
+    else:
+        for name, summary in COMMANDS.items():
+            root.add_typer(typer.Typer(), name=name, help=summary)
     try:
         sys.exit(root(arguments, prog_name="slateloop", standalone_mode=False))
     except UserError as error:
         print(f"slateloop: {printable(str(error))}", file=sys.stderr)
         sys.exit(2)
     except typer.TyperException as error:
-        message = error.format_message().rstrip(".")
-        is_misplaced = message in ("No such option: --config", "No such option: --json")
-        advice = "It goes last, after the whole command's name." if is_misplaced else "See --help."
+        message, advice = error.format_message().rstrip("."), "See --help."
+        if misplaced := re.match(r"No such option: --(config|json)(?= |$)", message):
+            message, advice = misplaced[0], "It goes last, after the whole command's name."
         print(
             f"slateloop: {printable(message)}{'' if message.endswith('?') else '.'} {advice}", file=sys.stderr
         )
