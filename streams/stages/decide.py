@@ -74,6 +74,11 @@ class Decider:
         self.user_cache = UserCache()
         self.served = served
 
+    @property
+    def visitors(self) -> UserCache:
+        """The name that `user_cache` had in 0.1.0."""
+        return self.user_cache
+
     def policy_for(self, request: Request) -> str:
         if len(self._shares) == 1:
             return next(iter(self._shares))
