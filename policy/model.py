@@ -1,4 +1,4 @@
-"""A model: a policy and its tag clouds, as a fold of the log."""
+"""A model: a policy, its tag clouds and the next-item model, as a fold of the log."""
 
 from typing import Any
 
@@ -10,10 +10,11 @@ from policy.bandits.registry import parameters_of, policy_class
 from policy.base import Feedback, Policy, Sizes
 from policy.clouds.clouds import Clouds
 from policy.features.base import FeatureSet
-from policy.state import State
+from policy.next_item import NextItem
+from policy.state import State, Table
 from schemas.config import Config
 from schemas.config.loop import EXTERNAL
-from schemas.log import Entry, Item, Observation, Tagging, User
+from schemas.log import Entry, Interaction, Item, Observation, SessionLink, Tagging, User
 
 # Idle rows are looked for this many times in the span that they may be idle.
 _SWEEPS = 8
@@ -65,6 +66,8 @@ class ModelSpec(BaseModel):
 
 
 class Model:
+    """All that one policy has learned. Its parts keep their rows in one `State`."""
+
     def __init__(self, spec: ModelSpec) -> None:
         self.spec = spec
         self.state = State()
@@ -73,6 +76,8 @@ class Model:
         self.policy: Policy[Any] = kind(parameters, spec.sizes, self.state)
         self.clouds = Clouds(self.state, self.policy)
         self._totals = self.state.table("totals", "shared", {"impressions": 0, "reward": 0.0})
+        self.next_item = NextItem(self.state, spec.sizes.item)
+        self._expiring = [(table, table.idle) for table in self.state.tables.values() if table.idle]
 
     @property
     def impressions(self) -> int:
@@ -92,16 +97,22 @@ class Model:
         return {name: str(table.data.dtype.descr) for name, table in self.state.tables.items()}
 
     def apply(self, entry: Entry) -> None:
-        skips = self.spec.skips
-        if skips and isinstance(entry, Observation) and any(a <= entry.decided_at < b for a, b in skips):
+        """Learns one entry of the log."""
+        if self.spec.skips and self._is_skipped(entry):
             return
         before = float(self._totals["touched"][self._totals.read()])
         self.state.now = max(before, entry.time)
         totals = self._totals.touch()
-        if self.spec.evict_after:
-            self._evict(before, self.spec.evict_after)
+        if self.state.now > before:
+            self._evict(before)
         if isinstance(entry, Observation):
             self._observe(entry, totals)
+        elif isinstance(entry, Interaction):
+            # What people do outside any slate is no policy's traffic, so every policy may learn it.
+            if entry.policy is None or self.spec.only_policy in (None, entry.policy):
+                self.next_item.learn(entry)
+        elif isinstance(entry, SessionLink):
+            self.next_item.link(entry)
         elif isinstance(entry, Tagging):
             self.policy.learn_tags(entry)
             self.clouds.learn(entry)
@@ -113,6 +124,12 @@ class Model:
     def erase_user(self, user_id: str) -> None:
         for table in self.state.of("user"):
             table.drop(user_id)
+
+    def _is_skipped(self, entry: Entry) -> bool:
+        if not isinstance(entry, Observation | Interaction):
+            return False
+        time = entry.decided_at if isinstance(entry, Observation) else entry.time
+        return any(since <= time < until for since, until in self.spec.skips)
 
     def _observe(self, seen: Observation, totals: int) -> None:
         spec = self.spec
@@ -150,15 +167,24 @@ class Model:
         for table in self.state.of("item"):
             table.drop(item_id)
 
-    def _evict(self, before: float, idle: float) -> None:
-        period = idle / _SWEEPS
-        if self.state.now // period > before // period:
+    def _evict(self, before: float) -> None:
+        for table, limit in self._expiring:
+            if self._sweep_is_due(before, limit):
+                self._drop_idle(table, limit)
+        if (idle := self.spec.evict_after) and self._sweep_is_due(before, idle):
             for table in self.state.tables.values():
                 if table.entity != "shared":
-                    for key in table.idle_since(self.state.now - idle):
-                        table.drop(key)
+                    self._drop_idle(table, idle)
             if self.spec.max_item_age:
                 self._remove_expired(self.state.now - max(idle, self.spec.max_item_age))
+
+    def _sweep_is_due(self, before: float, idle: float) -> bool:
+        period = idle / _SWEEPS
+        return self.state.now // period > before // period
+
+    def _drop_idle(self, table: Table, idle: float) -> None:
+        for key in table.idle_since(self.state.now - idle):
+            table.drop(key)
 
     def _remove_expired(self, since: float) -> None:
         """An item that nothing has touched for `max_item_age` is at least that old."""

@@ -50,8 +50,9 @@ class Table:
         start: Callable[[str, int], None] | None,
         served: bool,
         pinned: str | None,
+        idle: float | None,
     ) -> None:
-        self.name, self.entity, self.served = name, entity, served
+        self.name, self.entity, self.served, self.idle = name, entity, served, idle
         self._state, self._start, self._pinned = state, start, pinned
         columns = {column: np.asarray(value) for column, value in {"touched": 0.0, **blank}.items()}
         dtype = np.dtype(
@@ -203,6 +204,7 @@ class State:
         start: Callable[[str, int], None] | None = None,
         served: bool = True,
         pinned: str | None = None,
+        idle: float | None = None,
     ) -> Table:
         """Declares a table.
 
@@ -210,8 +212,9 @@ class State:
         new row. Tables of users, items and tags are keyed by id: erasure and eviction rely on that.
         Deciders load users' rows on demand, and never load a table that is not `served`.
         A row is never evicted while its column named by `pinned` is not zero.
+        With `idle`, rows untouched for that many seconds are evicted, whatever the policy's `evict_after`.
         """
-        self.tables[name] = Table(self, name, entity, blank, start, served, pinned)
+        self.tables[name] = Table(self, name, entity, blank, start, served, pinned, idle)
         return self.tables[name]
 
     def of(self, entity: Entity) -> list[Table]:
