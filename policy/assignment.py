@@ -5,6 +5,13 @@ from collections.abc import Mapping
 
 from xxhash import xxh3_64_intdigest
 
+from schemas.joining import visitor_key
+
+
+def unit_of(user_id: str | None, session_id: str | None, request_id: str) -> str:
+    """What a request is assigned to a policy by."""
+    return visitor_key(user_id, session_id) or request_id
+
 
 def assign(unit: str, shares: Mapping[str, float], salt: str) -> str:
     """Weighted rendezvous hashing of a user id, or of an anonymous request's id.

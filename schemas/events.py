@@ -2,10 +2,31 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
 
 from schemas import limits
-from schemas.fields import Features, Id, Ids, LenientId, Number, OptionalId, Reward, Tags, Text, Time
+from schemas.fields import (
+    LENIENT_IDS,
+    Features,
+    Id,
+    Ids,
+    LenientId,
+    Number,
+    OptionalId,
+    Reward,
+    Tags,
+    Text,
+    Time,
+)
 
 __all__ = [
     "SCHEMA_VERSION",
@@ -53,6 +74,13 @@ class UserEvent(_Model):
     removed: bool | None = None
 
 
+class Pin(_Model):
+    """An item that is to stand at a position of the slate."""
+
+    item_id: Id
+    position: Annotated[int, Field(ge=1, le=limits.SLATE, description="From 1")]
+
+
 class Request(_Model):
     """Asks for a slate."""
 
@@ -65,6 +93,32 @@ class Request(_Model):
     exclude: Ids | None = None
     size: Annotated[int, Field(ge=1, le=limits.SLATE)] | None = None
     session_id: LenientId = None
+    placement: LenientId = None
+    recent_items: Annotated[Annotated[list[Id], Field(max_length=limits.CANDIDATES)] | None, LENIENT_IDS] = (
+        Field(
+            default=None,
+            description="What the visitor just touched, oldest first. It counts for this request only",
+        )
+    )
+    similar_to: Annotated[Annotated[list[Id], Field(max_length=limits.SIMILAR_TO)] | None, LENIENT_IDS] = (
+        Field(default=None, description="Rank by likeness to these, which are left out")
+    )
+    pinned: Annotated[list[Pin], Field(max_length=limits.SLATE)] | None = Field(
+        default=None, description="These stand at their positions, unless filtered, removed or excluded"
+    )
+
+    @field_validator("pinned", mode="before")
+    @classmethod
+    def _a_flag_is_no_pin(cls, pinned: object) -> object:
+        return None if isinstance(pinned, bool) else pinned
+
+    @field_validator("pinned")
+    @classmethod
+    def _pins_are_distinct(cls, pins: list[Pin] | None) -> list[Pin] | None:
+        for field in ("item_id", "position"):
+            if pins and len({getattr(pin, field) for pin in pins}) < len(pins):
+                raise ValueError(f"two pins have the same {field}")
+        return pins
 
 
 class Click(_Model):
@@ -121,7 +175,21 @@ class SlateItem(_Model):
         default=None, description="The item's chance at this position"
     )
     explored: bool = False
+    pinned: bool = False
+    because: list[Id] = Field(
+        default=[], description="Up to three items of the visitor's history, strongest first"
+    )
     tags: list[CloudTag] = []
+
+    @field_validator("pinned", "because", mode="wrap")
+    @classmethod
+    def _may_mean_something_else(
+        cls, value: object, check: ValidatorFunctionWrapHandler, info: ValidationInfo
+    ) -> object:
+        try:
+            return check(value)
+        except ValidationError:
+            return cls.model_fields[str(info.field_name)].get_default()
 
     @model_validator(mode="before")
     @classmethod
@@ -136,6 +204,8 @@ class Decision(_Model):
     schema_version: int = SCHEMA_VERSION
     request_id: Id
     user_id: OptionalId = None
+    session_id: LenientId = None
+    placement: LenientId = None
     time: Time | None = None
     policy: OptionalId = None
     model_version: Text | None = None

@@ -48,6 +48,12 @@ def _id_or_nothing(value: object) -> str | None:
         return None
 
 
+def _ids_or_nothing(value: object) -> object:
+    if isinstance(value, bool | dict) or value == "":
+        return None
+    return [value] if isinstance(value, str | int | float) else value
+
+
 def _scalar(value: object) -> Scalar:
     if isinstance(value, str):
         return _check_text(value)
@@ -92,6 +98,8 @@ Tags = Annotated[list[TagText], Field(max_length=limits.TAGS)]
 Ids = Annotated[
     list[Id], Field(max_length=limits.CANDIDATES), AfterValidator(lambda ids: list(dict.fromkeys(ids)))
 ]
+# One id stands for a list of one. A boolean or an object is a platform's own field of that name, and is ignored.
+LENIENT_IDS = BeforeValidator(_ids_or_nothing)
 Number = Annotated[float, Field(allow_inf_nan=False, ge=-limits.NUMBER, le=limits.NUMBER)]
 Reward = Annotated[float, Field(allow_inf_nan=False, ge=-limits.REWARD, le=limits.REWARD)]
 Feature = Annotated[

@@ -20,6 +20,11 @@ def session_key(session_id: str) -> str:
     return f"\x1esession:{session_id}"
 
 
+def visitor_key(user_id: str | None, session_id: str | None) -> str | None:
+    """The key of the user, or else of the session."""
+    return user_id or (session_id and session_key(session_id))
+
+
 class Signal(Stored):
     """What a click says."""
 
@@ -65,7 +70,9 @@ class Cooldown(NamedTuple):
 
     user_id: str  # or EVERYONE
     item_ids: list[str]
-    until: float
+    until: float  # when the longest of the placements' cooldowns ends
+    since: float | None = None  # the time of the click or decision. None in rows that 0.1.0 stored
+    shown: bool = False  # the items were shown, not clicked
 
 
 class Tally(Stored):

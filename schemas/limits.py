@@ -11,6 +11,9 @@ FEATURE_LIST = 5_000
 EMBEDDING = 16_384
 CANDIDATES = 20_000
 SLATE = 1_000
+SIMILAR_TO = 100
+# The most items that cool down for one visitor. Past it, those that began first come back.
+COOLDOWN_ITEMS = 10_000
 # Wide enough for epoch nanoseconds, and still a 64-bit integer.
 NUMBER = 9e18
 REWARD = 1e9

@@ -160,6 +160,10 @@ class Trace(Stored):
     shown: DecisionRecord
     candidate_numbers: bytes = b""  # the `Item.number`s of a sample from the pool, as uint32
     candidate_ids: list[str] = []  # the candidates, where the request gave them
+    pinned: list[int] = []  # the positions that the request filled
+    caps: dict[str, int] = {}  # the most items in the slate for one value, by field
+    recent_items: list[str] = []
+    similar_to: list[str] = []
 
 
 encode = msgspec.msgpack.Encoder().encode

@@ -2,10 +2,17 @@
 
 from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from schemas.config.features import FeaturesConfig
-from schemas.config.loop import CloudsConfig, ExperimentConfig, JoinConfig, PolicyConfig, SlateConfig
+from schemas.config.loop import (
+    CloudsConfig,
+    ExperimentConfig,
+    JoinConfig,
+    PlacementConfig,
+    PolicyConfig,
+    SlateConfig,
+)
 from schemas.config.mapping import MappingConfig
 from schemas.config.operations import ServeConfig, WorkerConfig
 from schemas.config.section import Section
@@ -15,12 +22,14 @@ __all__ = ["Config"]
 
 # A policy's name is part of its consumer group's.
 PolicyName = Annotated[str, Field(pattern=r"^[\w.-]{1,64}$")]
+PlacementName = PolicyName
 
 
 class Config(Section):
     kafka: KafkaConfig = KafkaConfig()
     database: DatabaseConfig = DatabaseConfig()
     slate: SlateConfig = SlateConfig()
+    placements: dict[PlacementName, PlacementConfig] = {}
     join: JoinConfig = JoinConfig()
     clouds: CloudsConfig = CloudsConfig()
     features: FeaturesConfig = FeaturesConfig()
@@ -29,6 +38,22 @@ class Config(Section):
     worker: WorkerConfig = WorkerConfig()
     serve: ServeConfig = ServeConfig()
     policies: dict[PolicyName, PolicyConfig] = {"main": PolicyConfig()}
+
+    @property
+    def slates(self) -> list[SlateConfig]:
+        """`[slate]` and every placement."""
+        return [self.slate, *self.placements.values()]
+
+    @field_validator("placements")
+    @classmethod
+    def _inherit_from_slate(
+        cls, placements: dict[str, PlacementConfig], info: ValidationInfo
+    ) -> dict[str, PlacementConfig]:
+        slate = dict(info.data.get("slate", ()))
+        return {
+            name: own.model_copy(update={key: slate[key] for key in slate.keys() - own.model_fields_set})
+            for name, own in placements.items()
+        }
 
     @model_validator(mode="after")
     def _shares_sum_to_one(self) -> Self:

@@ -1,13 +1,15 @@
 """How slates are made, joined, explained and learned from."""
 
+import math
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, ConfigDict, Field
+from pydantic import AfterValidator, ConfigDict, Field, PlainSerializer, PlainValidator, WithJsonSchema
 
 from schemas import limits
 from schemas.config.features import SetReference
 from schemas.config.section import Section
-from schemas.fields import Duration, Reward
+from schemas.fields import Duration, Reward, Text
+from schemas.times import parse_duration
 
 EXTERNAL = "external"
 
@@ -18,19 +20,46 @@ def _positive(seconds: float) -> float:
     return seconds
 
 
+def _duration_or_forever(value: object) -> float:
+    return math.inf if value in ("forever", math.inf) else parse_duration(value)
+
+
 Period = Annotated[Duration, AfterValidator(_positive)]
+OpenDuration = Annotated[
+    float,
+    PlainValidator(_duration_or_forever),
+    PlainSerializer(lambda seconds: "forever" if seconds == math.inf else seconds),
+    WithJsonSchema(
+        {"type": ["string", "number"], "description": 'Seconds, text such as "10m", or "forever"'}
+    ),
+]
+Cap = Annotated[int, Field(ge=1)]
 
 
 class SlateConfig(Section):
+    """How a slate is made, where its request names no placement."""
+
     size: int = Field(default=14, ge=1, le=limits.SLATE)
     candidates: int = Field(default=1024, ge=1, le=limits.CANDIDATES)
     explanation_tags: int = Field(default=10, ge=0, le=50)
-    cooldown: Duration = 3600.0
+    retrieval: Literal["auto", "sample"] = "auto"
+    cooldown: OpenDuration = 3600.0
     cooldown_scope: Literal["user", "everyone"] = "user"
-    max_item_age: Period | None = None
+    max_item_age: Annotated[OpenDuration, AfterValidator(_positive)] | None = None
     shown_cooldown: Duration | None = None
-    max_per_author: int | None = Field(default=None, ge=1)
+    max_per_author: Cap | None = None
+    max_per: dict[Text, Cap] = {}
     max_request_age: Period | None = None
+
+    @property
+    def caps(self) -> dict[str, int]:
+        """The most items in a slate that may share a value, by field."""
+        by_author = [cap for cap in (self.max_per_author, self.max_per.get("author_id")) if cap]
+        return self.max_per | {"author_id": min(by_author)} if by_author else self.max_per
+
+
+class PlacementConfig(SlateConfig):
+    """One surface of a site. A key that it leaves out is as in `[slate]`."""
 
 
 class JoinConfig(Section):

@@ -2,6 +2,7 @@
 
 import json
 from base64 import b64decode
+from collections.abc import Collection
 from typing import Any
 
 import msgspec
@@ -11,7 +12,7 @@ from schemas import limits
 from schemas.config import Config
 from schemas.config.loop import EXTERNAL
 from schemas.errors import describe, suggest
-from schemas.events import INPUT_TYPES, SEEN, Decision, InputEvent
+from schemas.events import INPUT_TYPES, SEEN, Decision, InputEvent, Request
 from schemas.fields import FeatureValue
 from schemas.log import DecisionRecord, decode_trace
 from schemas.records import Record
@@ -85,6 +86,7 @@ class Intake:
         }
         self._actions = config.mapping.actions
         self._counted = {"click", SEEN, *self._actions.values(), *config.join.rewards}
+        self._placements = config.placements
         self._max_future = config.join.max_future
         self._external = [name for name, policy in config.policies.items() if policy.kind == EXTERNAL]
 
@@ -100,6 +102,8 @@ class Intake:
             theirs = self._mappings.get(name, {}).get(str(field))
             mapped = f" ({field} is mapped from {theirs!a})" if theirs and isinstance(theirs, str) else ""
             raise BadRecord(describe(error) + mapped) from None
+        if isinstance(event, Request | Decision) and event.placement is not None:
+            event.placement = known_placement(event.placement, self._placements)
         if event.time is None:
             event.time = record.timestamp
         if event.time is not None:
@@ -134,6 +138,7 @@ class Intake:
         if decision.trace and (shown := _traced(decision.trace)):
             return shown
         assert decision.time is not None
+        placement = known_placement(decision.placement, self._placements)
         return DecisionRecord(
             decision.request_id,
             decision.user_id,
@@ -141,7 +146,9 @@ class Intake:
             decision.time,
             [item.item_id for item in decision.items],
             [item.position or place for place, item in enumerate(decision.items, 1)],
-            context=present(decision.context),
+            context=model_context(decision.context, placement),
+            session_id=decision.session_id,
+            placement=placement,
         )
 
     def _our_action(self, theirs: str) -> str:
@@ -154,8 +161,24 @@ class Intake:
             raise BadRecord(f"time: {format_time(time)} is in the future by more than join.max_future")
 
 
+def known_placement(name: str | None, placements: Collection[str]) -> str | None:
+    """The placement that an event names. While none is configured the field may mean something else, and is ignored."""
+    if name is None or not placements:
+        return None
+    if name not in placements:
+        raise BadRecord(f"placement: {name!a:.70} is not configured; {suggest(name[:70], placements)}")
+    return name
+
+
 def present(features: dict[str, FeatureValue | None] | None) -> dict[str, FeatureValue]:
     return {name: value for name, value in features.items() if value is not None} if features else {}
+
+
+def model_context(
+    context: dict[str, FeatureValue | None] | None, placement: str | None
+) -> dict[str, FeatureValue]:
+    """A request's context as feature sets see it."""
+    return present(context) if placement is None else present(context) | {"placement": placement}
 
 
 def _key_text(record: Record) -> str:
