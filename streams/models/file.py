@@ -111,8 +111,10 @@ def _read(file: Any) -> ModelFile:
         ) from None
     except ValueError as error:
         raise UserError(f"{error}; export it again") from None
+    tensors = set(file.keys())
     for table in model.state.tables.values():
-        for row in _rows(file, table):
+        # An earlier release's file lacks the later tables. The checksum tells that from a lost one.
+        for row in _rows(file, table) if f"keys/{table.name}" in tensors else ():
             model.state.restore(row)
     if model.checksum != description.checksum:
         raise UserError("its rows do not add up to its checksum, so it is damaged; copy or export it again")
