@@ -3,6 +3,7 @@
 from base64 import b64encode
 from typing import Any, NamedTuple
 
+import msgspec
 from xxhash import xxh3_128_hexdigest
 
 from schemas.events import SCHEMA_VERSION
@@ -26,6 +27,9 @@ class Record(Stored):
     def place(self) -> str:
         where = "line" if self.partition is None else f"partition {self.partition}, offset"
         return f"{self.origin}, {where} {self.offset}"
+
+
+decode_source = msgspec.msgpack.Decoder(Record).decode
 
 
 class Rejection(NamedTuple):

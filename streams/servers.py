@@ -30,6 +30,12 @@ class Servers:
     def partitions(self, *streams: Stream) -> list[Partition]:
         return self.cluster.partitions(self.topics(*streams))
 
+    def spans(self, *streams: Stream) -> dict[Partition, tuple[int, int]]:
+        """The first offset and the end of each partition, as `scan` takes them."""
+        partitions = self.partitions(*streams)
+        firsts, ends = self.cluster.first_offsets(partitions), self.cluster.end_offsets(partitions)
+        return {at: (firsts[at], ends[at]) for at in partitions}
+
     @property
     def log(self) -> Partition:
         return self.config.kafka.topic("log"), 0

@@ -14,7 +14,7 @@ from infra.store.snapshots import copy_model, discard, overwrite, snapshots
 from schemas.errors import UserError, suggest
 from schemas.log import Observation
 from schemas.times import format_time
-from streams.log.reader import Place, log_span, reaches, read_log
+from streams.log.reader import BEGINNING, Place, log_span, reaches, read_log
 from streams.models.generations import change_spec, misfit, retire, start_generation
 from streams.models.snapshots import bases
 from streams.servers import INPUTS, Servers
@@ -159,9 +159,8 @@ def _bad_hours(
 def _unlearned_times(servers: Servers, start: StoredModel) -> Iterator[float]:
     with servers.database.read() as connection:
         yield from (shown.time for shown in unfinished.open_decisions(connection))
-    spec, (first, end) = start.model_spec, log_span(servers)
-    place = Place.of(start) if start.next_offset >= first else Place(0, first)
-    for record, _ in read_log(servers, place, end):
+    spec, is_kept = start.model_spec, start.next_offset >= log_span(servers)[0]
+    for record, _ in read_log(servers, Place.of(start) if is_kept else BEGINNING):
         # A late click on an impression from the good hours is still welcome.
         yield from (
             entry.decided_at

@@ -17,7 +17,7 @@ from policy.model import Model, ModelSpec
 from schemas.errors import UserError
 from schemas.log import Observation
 from streams.features.references import name_of
-from streams.log.reader import Place, log_span, reaches, read_log
+from streams.log.reader import Place, reaches, read_log
 from streams.models.feature_sets import put_in_use
 from streams.models.file import Description, ModelFile, read_model_file, write_model_file
 from streams.models.generations import install, misfit
@@ -125,7 +125,7 @@ def _spec_here(servers: Servers, name: str, exported: ModelSpec, features: Featu
 
 def _catch_up(servers: Servers, model: Model, exported: ModelSpec, place: Place) -> Place:
     """Back where it was exported, it takes the items, tags and erasures since."""
-    for record, offset in read_log(servers, place, log_span(servers)[1]):
+    for record, offset in read_log(servers, place):
         for entry in unlearned(record, exported):
             if not isinstance(entry, Observation):
                 model.apply(entry)

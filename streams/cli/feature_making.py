@@ -53,7 +53,7 @@ def fit(
     start_logging(config.worker)
     target = Target(name, config, dry_run=dry_run)
     if files:
-        history = history_of_events(config, ((record, None) for record in read_records(files, layout)))
+        history = history_of_events(config, read_records(files, layout))
     else:
         with connect(config, set_up=False) as servers:
             history = history_of_inputs(servers)
@@ -95,9 +95,7 @@ def train(
     except ModuleNotFoundError as error:
         raise UserError(f"training needs {error.name}; run: pip install 'slateloop[torch]'") from None
     if files:
-        history = history_of_events(
-            config, ((record, None) for record in read_records(files, layout)), impressions
-        )
+        history = history_of_events(config, read_records(files, layout), impressions)
     else:
         with connect(config) as servers:
             history = history_of_log(servers, impressions)

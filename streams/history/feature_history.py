@@ -1,6 +1,5 @@
 """What sets are fitted and trained on: items, users, contexts and impressions, folded from entries."""
 
-import logging
 from collections import OrderedDict, deque
 from dataclasses import dataclass, field
 
@@ -9,26 +8,24 @@ from msgspec.structs import replace
 from policy.features.base import Metadata
 from policy.features.fields import item_metadata, user_metadata
 from policy.features.training.examples import Impression
-from schemas.errors import printable
 from schemas.log import Entry, Item, Observation, User
-from schemas.records import Record
-
-logger = logging.getLogger(__name__)
 
 _CONTEXTS = 50_000
-_WARNINGS = 10
 
 
 @dataclass(slots=True)
 class _Slate:
+    """A decision's user, and its impressions by item."""
+
     user_id: str | None
     user: Metadata
     impressions: dict[str, Impression] = field(default_factory=dict)
 
 
 class History:
+    """The items, users and contexts that entries describe, and the latest impressions, up to `most_impressions`."""
+
     def __init__(self, most_impressions: int = 0) -> None:
-        """It keeps the latest decisions, up to `most_impressions`."""
         self.items: dict[str, Item] = {}
         self.users: dict[str, Metadata] = {}
         self.contexts: deque[Metadata] = deque(maxlen=_CONTEXTS)
@@ -37,24 +34,17 @@ class History:
         self._erased: dict[str | None, float] = {}
         self._room = most_impressions
 
-    def add(self, entry: Entry) -> None:
-        if isinstance(entry, Item):
-            self.items[entry.item_id] = replace(entry, vectors={})
-        elif isinstance(entry, User) and entry.removed:
-            self.users.pop(entry.user_id, None)
-            self._erased[entry.user_id] = entry.time
-        elif isinstance(entry, User):
-            self.users[entry.user_id] = entry.features
-        elif isinstance(entry, Observation):
-            self._observe(entry)
-
-    def skip(self, record: Record, reason: str) -> None:
-        self.skipped += 1
-        if self.skipped <= _WARNINGS:
-            where = "line" if record.partition is None else f"partition {record.partition}, offset"
-            logger.warning(
-                "%s, %s %d is left out: %s", record.origin, where, record.offset, printable(reason)
-            )
+    def add(self, *entries: Entry) -> None:
+        for entry in entries:
+            if isinstance(entry, Item):
+                self.items[entry.item_id] = replace(entry, vectors={})
+            elif isinstance(entry, User) and entry.removed:
+                self.users.pop(entry.user_id, None)
+                self._erased[entry.user_id] = entry.time
+            elif isinstance(entry, User):
+                self.users[entry.user_id] = entry.features
+            elif isinstance(entry, Observation):
+                self._observe(entry)
 
     def _observe(self, seen: Observation) -> None:
         key = seen.request_id, seen.decided_at

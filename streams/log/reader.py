@@ -3,15 +3,17 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import NamedTuple
 
 from sqlalchemy import Connection
 
 from infra.kafka.scan import scan
+from infra.store import catalog
 from infra.store.commits import published_offset, read_last_commit, unpublished
 from infra.store.models import StoredModel
 from schemas.errors import UserError
-from schemas.log import LogRecord
+from schemas.log import Entry, LogRecord
 from streams.servers import Servers
 from streams.stages.learn import LogCursor, read_log_record
 
@@ -22,6 +24,8 @@ _PUBLISHED_WITHIN = 15.0
 
 
 class Place(NamedTuple):
+    """A position in the log."""
+
     sequence: int  # of the last record taken
     offset: int  # where to read on
 
@@ -30,25 +34,50 @@ class Place(NamedTuple):
         return cls(stored.sequence, stored.next_offset)
 
 
+BEGINNING = Place(0, 0)
+
+
 def quietly(_task: str, _done: int, _total: int | None) -> None:
     """A `Progress` that shows nothing."""
 
 
 def log_span(servers: Servers) -> tuple[int, int]:
-    log = servers.log
-    return servers.cluster.first_offsets([log])[log], servers.cluster.end_offsets([log])[log]
+    """The log's first offset, which is 0 until retention cuts it, and its end."""
+    return servers.spans("log")[servers.log]
+
+
+def scan_log(servers: Servers, first: int, end: int) -> Iterator[tuple[LogRecord, int]]:
+    """The records between two offsets as they lie, with any repeats and gaps, each with its offset."""
+    for raw in scan(servers.config.kafka, {servers.log: (first, end)}):
+        if record := read_log_record(raw.value):
+            yield record, raw.offset
 
 
 def read_log(
-    servers: Servers, start: Place, end: int, progress: Progress = quietly, task: str = "Replaying the log"
+    servers: Servers,
+    start: Place = BEGINNING,
+    end: int | None = None,
+    progress: Progress = quietly,
+    task: str = "Reading the log",
 ) -> Iterator[tuple[LogRecord, int]]:
-    """Each record once, with its offset."""
-    cursor, total = LogCursor(start.sequence), max(0, end - start.offset)
-    for raw in scan(servers.config.kafka, {servers.log: (start.offset, end)}):
-        if record := cursor.take(raw.value):
-            yield record, raw.offset
-        progress(task, raw.offset - start.offset, total)
+    """Each record once, with its offset, up to `end` or the present. A gap after `start` is an error."""
+    first, present = log_span(servers)
+    first, end = max(first, start.offset), present if end is None else min(end, present)
+    cursor, total = LogCursor(start.sequence), max(0, end - first)
+    for record, offset in scan_log(servers, first, end):
+        if cursor.is_next(record):
+            yield record, offset
+        progress(task, offset - first, total)
     progress(task, total, total)
+
+
+def all_entries(servers: Servers, progress: Progress = quietly) -> Iterator[Entry]:
+    """The whole log's entries. Where retention has cut it, the database's items and users come first."""
+    if log_span(servers)[0]:
+        with servers.database.read() as connection:
+            yield from chain(catalog.all_items(connection), catalog.all_users(connection))
+    for record, _ in read_log(servers, progress=progress):
+        yield from record.entries
 
 
 def reaches(servers: Servers, place: Place) -> bool:
@@ -56,10 +85,8 @@ def reaches(servers: Servers, place: Place) -> bool:
     first, end = log_span(servers)
     if not first <= place.offset <= end:
         return False
-    for raw in scan(servers.config.kafka, {servers.log: (place.offset, end)}):
-        if record := read_log_record(raw.value):
-            return record.sequence <= place.sequence + 1
-    return True
+    following = next(scan_log(servers, place.offset, end), None)
+    return following is None or following[0].sequence <= place.sequence + 1
 
 
 @contextmanager

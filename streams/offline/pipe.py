@@ -1,6 +1,5 @@
 """The whole loop over records from files."""
 
-import time
 from base64 import b64encode
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -8,25 +7,19 @@ from typing import Any
 from schemas.config import Config
 from schemas.log import Observation, encode
 from schemas.records import Record, Rejection
+from streams.files.events import read_events
 from streams.loop import Handled, Loop
-from streams.stages.intake import BadRecord, Ignored, Intake
+from streams.stages.intake import BadRecord
 from streams.stages.outcomes import outcome_event
 
 
 def run_records(loop: Loop, config: Config, records: Iterable[Record]) -> Iterator[Handled]:
     """What each record gave, and then what the end of input gave. A bad record comes as an orphan does."""
-    intake = Intake(config)
-    started, latest = round(time.time(), 3), None
-    for record in records:
+    for event, record in read_events(config, records):
         try:
-            event = intake.read(record, None, time.time())
-            if event.time is None:
-                event.time = started if latest is None else latest
-            else:
-                latest = event.time if latest is None else max(latest, event.time)
+            if isinstance(event, BadRecord):
+                raise event
             yield loop.handle(event, record)
-        except Ignored:
-            continue
         except BadRecord as error:
             yield Handled(None, [], [Rejection(record, str(error))])
     yield loop.finish()

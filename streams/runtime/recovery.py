@@ -11,10 +11,10 @@ from infra.kafka.scan import scan
 from infra.store.commits import published_offset, read_last_commit
 from schemas.errors import UserError
 from schemas.log import Entry, Item, LogRecord, Observation, Step, encode
+from streams.log.reader import Place, read_log
 from streams.runtime.steps import Steps
 from streams.runtime.transaction import Transaction
 from streams.servers import Servers
-from streams.stages.learn import LogCursor
 
 logger = logging.getLogger(__name__)
 
@@ -34,17 +34,14 @@ def catch_up(servers: Servers, steps: Steps) -> int:
 
 
 def _transactions_after(servers: Servers, offset: int, sequence: int) -> Iterator[list[LogRecord]]:
-    log, cursor = servers.log, LogCursor(sequence)
-    first, end = servers.cluster.first_offsets([log])[log], servers.cluster.end_offsets([log])[log]
     group: list[LogRecord] = []
-    for raw in scan(servers.config.kafka, {log: (max(offset, first), end)}):
-        if record := cursor.take(raw.value):
-            if not group and (record.sequence != sequence + 1 or record.step is None):
-                raise _mismatch("the log no longer has its beginning")
-            if record.step and group:
-                yield group
-                group = []
-            group.append(record)
+    for record, _ in read_log(servers, Place(sequence, offset)):
+        if not group and (record.sequence != sequence + 1 or record.step is None):
+            raise _mismatch("the log no longer has its beginning")
+        if record.step and group:
+            yield group
+            group = []
+        group.append(record)
     if group:
         yield group
 

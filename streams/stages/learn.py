@@ -19,15 +19,19 @@ class LogCursor:
 
     def take(self, value: bytes | None) -> LogRecord | None:
         record = read_log_record(value)
-        if record is None or record.sequence <= self.sequence:
-            return None
+        return record if record and self.is_next(record) else None
+
+    def is_next(self, record: LogRecord) -> bool:
+        """Moves on to `record`, unless it is a repeat."""
+        if record.sequence <= self.sequence:
+            return False
         if self.sequence and record.sequence > self.sequence + 1:
             raise UserError(
                 f"the log lacks records {self.sequence + 1} to {record.sequence - 1}, so Kafka has lost data; "
                 "run `slateloop init --accept-topics` to go on from what is there"
             )
         self.sequence = record.sequence
-        return record
+        return True
 
 
 def read_log_record(value: bytes | None) -> LogRecord | None:

@@ -5,6 +5,7 @@ import math
 import sqlite3
 import time
 from collections.abc import Iterator
+from itertools import islice
 
 import msgspec
 
@@ -13,15 +14,14 @@ from schemas.events import Decision
 from schemas.log import Entry, Item, Observation, Trace, decode_trace, encode
 from schemas.records import Record
 from streams.history.scratch import scratch_database
-from streams.log.reader import Place, Progress, log_span, read_log
+from streams.history.timeline import Rank, Timeline
+from streams.log.reader import Progress, log_span, read_log
 from streams.offline.evaluation.evaluator import Evaluator, Logged
 from streams.servers import Servers
 from streams.stages.intake import BadRecord, Intake
 
 logger = logging.getLogger(__name__)
 
-# At one time: descriptions, then the decision, and only then what came of it.
-_DESCRIPTION, _DECISION, _FEEDBACK = range(3)
 _decode_entry = msgspec.msgpack.Decoder(Entry).decode
 _decode_decision = msgspec.msgpack.Decoder(tuple[Trace, list[float | None]]).decode
 
@@ -31,25 +31,21 @@ def evaluate_topics(
 ) -> None:
     """Policies learn from all before `until`, and are judged on the decisions from `since` on."""
     with scratch_database() as scratch:
-        scratch.execute("CREATE TABLE history (time REAL, rank INTEGER, request_id TEXT UNIQUE, data BLOB)")
+        timeline = Timeline(scratch)
         scratch.execute(
             "CREATE TABLE rewards (request_id TEXT, time REAL, item_id TEXT, position INTEGER, reward REAL)"
         )
-        clock = _read_log(servers, scratch, evaluator, progress)
+        clock = _read_log(servers, scratch, timeline, evaluator, progress)
         scratch.execute("CREATE INDEX by_request ON rewards (request_id)")
-        rows = ((*row, _DECISION) for row in _decisions(servers, progress) if row[0] >= since)
-        # Of two decisions for one request the first stands.
-        scratch.executemany(
-            "INSERT OR IGNORE INTO history (time, request_id, data, rank) VALUES (?, ?, ?, ?)", rows
-        )
-        [total] = scratch.execute("SELECT count(*) FROM history WHERE time < ?", (until,)).fetchone()
-        history = scratch.execute(
-            "SELECT rank, data FROM history WHERE time < ? ORDER BY time, rank, rowid", (until,)
-        )
+        for trace, probabilities in _decisions(servers, progress):
+            if (shown := trace.shown).time >= since:
+                # A decision may stand twice on its topic. Of two that differ, the log says which one was joined.
+                timeline.add(shown, encode((trace, probabilities)), key=f"{shown.request_id} {shown.time}")
+        total = timeline.count(until)
         join = servers.config.join
         closed_until = clock - join.window if join.require_seen else -math.inf
-        for done, (rank, data) in enumerate(history, 1):
-            if rank == _DECISION:
+        for done, (_, rank, data) in enumerate(islice(timeline, total), 1):
+            if rank == Rank.DECISION:
                 _judge(scratch, evaluator, *_decode_decision(data), closed_until)
             else:
                 evaluator.learn(_decode_entry(data))
@@ -57,39 +53,37 @@ def evaluate_topics(
 
 
 def _read_log(
-    servers: Servers, scratch: sqlite3.Connection, evaluator: Evaluator, progress: Progress
+    servers: Servers,
+    scratch: sqlite3.Connection,
+    timeline: Timeline,
+    evaluator: Evaluator,
+    progress: Progress,
 ) -> float:
     """Gives how far the join's clock came."""
-    first, end = log_span(servers)
-    if first:
+    if first := log_span(servers)[0]:
         logger.warning("Retention has cut the log, so the history starts at its offset %d.", first)
     clock, described = -math.inf, set()
-    for record, _ in read_log(servers, Place(0, first), end, progress, "Reading the log"):
+    for record, _ in read_log(servers, progress=progress):
         if record.step and record.step.watermarks:
             clock = max(clock, record.step.watermarks.clock)
         for entry in record.entries:
-            at, rank = entry.time, _DESCRIPTION
             if isinstance(entry, Observation):
-                at, rank = max(entry.time, entry.decided_at), _FEEDBACK
                 impressions = zip(entry.item_ids, entry.positions, entry.rewards, strict=True)
                 rewards = [(entry.request_id, entry.decided_at, *each) for each in impressions]
                 scratch.executemany("INSERT INTO rewards VALUES (?, ?, ?, ?, ?)", rewards)
             elif isinstance(entry, Item) and entry.number not in described:
                 # A catalogue is often dated after the history, so each item's first form holds from the start.
                 described.add(evaluator.describe(entry).number)
-            scratch.execute("INSERT INTO history VALUES (?, ?, NULL, ?)", (at, rank, encode(entry)))
+            timeline.add(entry, encode(entry))
     return clock
 
 
-def _decisions(servers: Servers, progress: Progress) -> Iterator[tuple[float, str, bytes]]:
-    partitions, intake = servers.partitions("decisions"), Intake(servers.config)
-    first_offsets, ends = servers.cluster.first_offsets(partitions), servers.cluster.end_offsets(partitions)
-    if any(first_offsets.values()):
+def _decisions(servers: Servers, progress: Progress) -> Iterator[tuple[Trace, list[float | None]]]:
+    spans, intake = servers.spans("decisions"), Intake(servers.config)
+    if any(first for first, _ in spans.values()):
         logger.warning("Retention has cut the decisions, so policies are judged on those that are left.")
-    total = sum(ends.values()) - sum(first_offsets.values())
-    for done, record in enumerate(
-        scan(servers.config.kafka, {at: (first_offsets[at], ends[at]) for at in partitions}), 1
-    ):
+    total = sum(end - first for first, end in spans.values())
+    for done, record in enumerate(scan(servers.config.kafka, spans), 1):
         progress("Reading the decisions", done, total)
         try:
             decision = intake.read(record, "decision", time.time())
@@ -98,8 +92,7 @@ def _decisions(servers: Servers, progress: Progress) -> Iterator[tuple[float, st
         assert isinstance(decision, Decision)
         if decision.items and (shown := intake.shown(decision)):
             trace = _own_trace(record) or Trace(shown, candidate_ids=decision.candidates or [])
-            probabilities = [item.probability for item in decision.items]
-            yield trace.shown.time, f"{shown.request_id} {trace.shown.time}", encode((trace, probabilities))
+            yield trace, [item.probability for item in decision.items]
 
 
 def _own_trace(record: Record) -> Trace | None:

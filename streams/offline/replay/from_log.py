@@ -20,14 +20,14 @@ def fold_log(
     point_in_time: PointInTimeFeatures,
     progress: Progress,
 ) -> None:
-    """Leaves each pupil at the place from which a live learner takes exactly what it has not."""
+    """Leaves each target at the place from which a live learner takes exactly what it has not."""
     start = Place(min(each.place.sequence for each in targets), min(each.place.offset for each in targets))
     end = end if plan.until_offset is None else min(end, plan.until_offset)
     for target in targets:
         _compare(servers, target)
     left_out_at: Place | None = None
     last = start.sequence
-    for record, offset in read_log(servers, start, end, progress):
+    for record, offset in read_log(servers, start, end, progress, "Replaying the log"):
         if plan.until < math.inf:
             earlier = [entry for entry in record.entries if entry.time < plan.until]
             if left_out_at is None and len(earlier) < len(record.entries):

@@ -20,12 +20,13 @@ from infra.store import unfinished
 from infra.store.offsets import read_progress
 from infra.store.snapshots import erasures_after
 from schemas.errors import UserError
-from schemas.log import Entry, Observation
-from schemas.records import Record
+from schemas.events import InputEvent
+from schemas.log import DecisionRecord, Entry, Observation, encode
+from schemas.records import Record, decode_source
 from schemas.times import format_time
-from streams.history.ordering import Event, Ordering
 from streams.history.point_in_time import PointInTimeFeatures
-from streams.log.reader import Place, Progress, log_span, read_log, reconciled_snapshot
+from streams.history.timeline import Timeline
+from streams.log.reader import BEGINNING, Place, Progress, read_log, reconciled_snapshot
 from streams.loop import Loop
 from streams.offline.replay.from_log import erase_later_users
 from streams.offline.replay.plan import Plan, ReplayTarget
@@ -36,7 +37,12 @@ from streams.stages.join_state import JoinState
 logger = logging.getLogger(__name__)
 
 
+Event = InputEvent | DecisionRecord
+
+
 class _Cut(NamedTuple):
+    """The live join at one moment."""
+
     place: Place
     ends: dict[Partition, int]  # how far the live join had read
     open: set[tuple[str, float]]  # request ids and times
@@ -98,8 +104,7 @@ def join_again(
             ahead = next(events, None)
 
     # Items, users and tags keep their order in the log, and its outcomes set the pace of the new join.
-    start = Place(0, log_span(servers)[0])
-    for record, _ in read_log(servers, start, cut.place.offset, progress, "Joining again"):
+    for record, _ in read_log(servers, BEGINNING, cut.place.offset, progress, "Joining again"):
         for entry in record.entries:
             if isinstance(entry, Observation):
                 join_until(entry.time)
@@ -146,7 +151,7 @@ def _sorted_inputs(
         except BadRecord:
             return None  # The live join has made a dead letter of it.
 
-    first_offsets, ordering = servers.cluster.first_offsets(cut.ends), Ordering(scratch, read)
+    first_offsets, timeline = servers.cluster.first_offsets(cut.ends), Timeline(scratch)
     spans = {at: (first_offsets[at], end) for at, end in cut.ends.items()}
     total = sum(max(0, end - first) for first, end in spans.values())
     begins: dict[Partition, float] = {}
@@ -155,7 +160,7 @@ def _sorted_inputs(
         if event is not None and event.time is not None:
             begins.setdefault((record.origin, record.partition or 0), event.time)
             if (record.origin, record.partition, record.offset) not in cut.waiting:
-                ordering.add(event, record)
+                timeline.add(event, encode(record))
         progress("Sorting decisions and clicks", done, total)
     # Of a partition that retention has emptied, nothing tells how recent its last record was.
     horizon = max(
@@ -171,4 +176,5 @@ def _sorted_inputs(
             "Retention has cut the decisions or the clicks, so decisions before %s keep their logged outcomes.",
             format_time(horizon),
         )
-    return iter(ordering), horizon
+    records = (decode_source(data) for *_, data in timeline)
+    return ((event, each) for each in records if (event := read(each))), horizon

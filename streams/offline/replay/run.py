@@ -2,23 +2,20 @@
 
 import logging
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
-from itertools import chain
 from typing import Any
 
-from infra.store import catalog
 from infra.store.models import StoredModel, live_models
 from infra.store.snapshots import erasures_after
 from policy.features.base import FeatureSet
 from schemas.config import Config
 from schemas.errors import UserError
-from schemas.log import Entry
 from schemas.records import Record
 from streams.features.binding import bind_feature_sets
 from streams.history.point_in_time import PointInTimeFeatures
 from streams.history.scratch import scratch_database
-from streams.log.reader import Place, Progress, log_span, quietly, read_log
+from streams.log.reader import Place, Progress, all_entries, log_span, quietly
 from streams.models.feature_sets import is_in_use, put_in_use
 from streams.models.generations import install
 from streams.offline.replay.from_files import FileReplay
@@ -54,7 +51,7 @@ def replay_topics(servers: Servers, plan: Plan, progress: Progress = quietly) ->
     if first == end:
         logger.warning("The log is empty. A worker fills it from the topics.")
     with scratch_database() as scratch:
-        point_in_time = PointInTimeFeatures(scratch, lambda: _descriptions(servers, first, progress))
+        point_in_time = PointInTimeFeatures(scratch, lambda: all_entries(servers, progress))
         if plan.joins_again:
             join_again(servers, plan, targets.values(), scratch, point_in_time, progress)
         else:
@@ -113,17 +110,6 @@ def _features(servers: Servers, plan: Plan, name: str, stored: dict[str, StoredM
     if plan.ends_early and not is_in_use(servers, features):
         raise UserError(_NEW_SET_ENDS_EARLY.format(features.key))
     return put_in_use(servers, features)
-
-
-def _descriptions(servers: Servers, first: int, progress: Progress) -> Iterator[Entry]:
-    if first:
-        # Retention has taken the entries of whatever has not changed since.
-        with servers.database.read() as connection:
-            yield from chain(catalog.all_items(connection), catalog.all_users(connection))
-    for record, _ in read_log(
-        servers, Place(0, first), log_span(servers)[1], progress, "Reading the metadata"
-    ):
-        yield from record.entries
 
 
 def _store(servers: Servers, name: str, target: ReplayTarget, live: StoredModel | None) -> Report:

@@ -11,7 +11,7 @@ NOON = 1_700_000_000
 
 def history(*files, most=100):
     records = [
-        (Record(f"file-{number}", None, line, json.dumps(event).encode()), None)
+        Record(f"file-{number}", None, line, json.dumps(event).encode())
         for number, events in enumerate(files)
         for line, event in enumerate(events, 1)
     ]

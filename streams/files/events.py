@@ -1,0 +1,34 @@
+"""Records as events, outside a live worker."""
+
+import time
+from collections.abc import Iterable, Iterator
+
+from schemas.config import Config
+from schemas.config.servers import TYPE_OF_STREAM
+from schemas.events import InputEvent
+from schemas.records import Record
+from streams.stages.intake import BadRecord, Ignored, Intake
+
+
+def read_events(config: Config, records: Iterable[Record]) -> Iterator[tuple[InputEvent | BadRecord, Record]]:
+    """Each record's event, or why it has none. Feedback of ignored actions is left out.
+
+    An event without a time takes its Kafka record's, or else the latest time so far, or else the present.
+    """
+    intake, types = Intake(config), {config.kafka.topic(each): name for each, name in TYPE_OF_STREAM.items()}
+    started, latest = round(time.time(), 3), None
+    for record in records:
+        try:
+            event = intake.read(
+                record, None if record.partition is None else types[record.origin], time.time()
+            )
+        except Ignored:
+            continue
+        except BadRecord as error:
+            yield error, record
+            continue
+        if event.time is None:
+            event.time = started if latest is None else latest
+        else:
+            latest = event.time if latest is None else max(latest, event.time)
+        yield event, record
