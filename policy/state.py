@@ -50,7 +50,7 @@ class Table:
         start: Callable[[str, int], None] | None,
         served: bool,
         pinned: str | None,
-        idle: float | None,
+        idle: float | None = None,
     ) -> None:
         self.name, self.entity, self.served, self.idle = name, entity, served, idle
         self._state, self._start, self._pinned = state, start, pinned
