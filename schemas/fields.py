@@ -35,7 +35,7 @@ def _as_text(value: object) -> str:
     raise ValueError("must be text or an exact number")
 
 
-def _id(value: object) -> str:
+def check_id(value: object) -> str:
     if value == "":
         raise ValueError("is empty")
     return _check_text(_as_text(value), limits.ID_LENGTH)
@@ -43,7 +43,7 @@ def _id(value: object) -> str:
 
 def _id_or_nothing(value: object) -> str | None:
     try:
-        return _id(value)
+        return check_id(value)
     except ValueError:
         return None
 
@@ -54,7 +54,7 @@ def _ids_or_nothing(value: object) -> object:
     return [value] if isinstance(value, str | int | float) else value
 
 
-def _scalar(value: object) -> Scalar:
+def check_scalar(value: object) -> Scalar:
     if isinstance(value, str):
         return _check_text(value)
     if not isinstance(value, int | float):
@@ -66,17 +66,19 @@ def _scalar(value: object) -> Scalar:
 
 def _feature(value: object) -> FeatureValue:
     if not isinstance(value, list):
-        return _scalar(value)
+        return check_scalar(value)
     if len(value) > limits.FEATURE_LIST:
         raise ValueError(f"has more than {limits.FEATURE_LIST} entries")
-    return [_scalar(entry) for entry in value if entry is not None]
+    return [check_scalar(entry) for entry in value if entry is not None]
 
 
 def _types(*names: str, **rest: Any) -> WithJsonSchema:
     return WithJsonSchema({"type": list(names), **rest})
 
 
-Id = Annotated[str, PlainValidator(_id), _types("string", "integer", minLength=1, maxLength=limits.ID_LENGTH)]
+Id = Annotated[
+    str, PlainValidator(check_id), _types("string", "integer", minLength=1, maxLength=limits.ID_LENGTH)
+]
 OptionalId = Annotated[Id | None, BeforeValidator(lambda value: None if value == "" else value)]
 # For a name that platforms' events may already use for something else.
 LenientId = Annotated[

@@ -11,6 +11,10 @@ FEATURE_LIST = 5_000
 EMBEDDING = 16_384
 CANDIDATES = 20_000
 SLATE = 1_000
+FILTER_DEPTH = 16
+FILTER_CONDITIONS = 100
+FILTER_VALUES = 10_000
+FILTER_BOUND = 64  # characters of text that $gt and the like compare with
 SIMILAR_TO = 100
 # The most items that cool down for one visitor. Past it, those that began first come back.
 COOLDOWN_ITEMS = 10_000

@@ -40,6 +40,8 @@ class Item(Stored, tag="item"):
     removed: bool = False
     deleted: bool = False  # by a tombstone, so that a later event starts it afresh
     vectors: dict[str, bytes] = {}
+    attributes: dict[str, FeatureValue] = {}  # features that are kept for filters, and that no model sees
+    implied: bool = False  # no catalogue has described it: only interactions or a removal have named it
 
     @property
     def born(self) -> float:

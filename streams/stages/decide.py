@@ -15,6 +15,7 @@ from policy.base import Query
 from policy.clouds.clouds import CloudRules
 from policy.features.base import FeatureSet
 from policy.model import Model
+from policy.retrieval.catalog import NO_AUTHOR, Catalog
 from policy.sampling import sample
 from policy.selection import select
 from schemas.config import Config
@@ -23,7 +24,6 @@ from schemas.events import SCHEMA_VERSION, Request
 from schemas.joining import Cooldown
 from schemas.log import DecisionRecord, Trace
 from schemas.times import format_time
-from streams.stages.catalog import NO_AUTHOR, Catalog
 from streams.stages.intake import present
 from streams.stages.user_cache import UserCache
 

@@ -14,10 +14,10 @@ from policy.estimators.off_policy import Impressions, OffPolicy
 from policy.estimators.reward_model import RewardModel
 from policy.features.base import FeatureSet
 from policy.model import Model, ModelSpec
+from policy.retrieval.catalog import Catalog
 from policy.selection import position_probabilities
 from schemas.config import Config
 from schemas.log import DecisionRecord, Entry, Item, Observation, Trace, User
-from streams.stages.catalog import Catalog
 from streams.stages.decide import seeded
 
 
