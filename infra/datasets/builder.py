@@ -16,6 +16,8 @@ LIKED_ABOVE = 3.0
 
 
 class Builder:
+    """Gathers a data set's items, users, ratings and tags, as its files are read."""
+
     def __init__(self) -> None:
         self.catalogue: str | None = None  # once set, the file that had to list every item
         self._items: list[ItemEvent] = []

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from importlib.resources.abc import Traversable
 
 from infra.datasets.builder import Builder, decade
-from infra.datasets.tables import DataFile, Format
+from infra.datasets.tables import Format, read_table
 
 _LATIN = Format("\t", "latin-1", header=True)
 _UNICODE = Format("\t", "utf-8-sig", header=True)
@@ -14,7 +14,7 @@ _TIME = "timestamp|unixTimeStamp"
 
 def _lookup(file: Traversable, form: Format, key: str, value: str) -> Callable[[str], str]:
     entries: dict[str, str] = {}
-    DataFile(file, form).read((key, value), entries.__setitem__)
+    read_table(file, form, (key, value), entries.__setitem__)
 
     def find(wanted: str) -> str:
         if wanted not in entries:
@@ -27,12 +27,14 @@ def _lookup(file: Traversable, form: Format, key: str, value: str) -> Callable[[
 def _of_films(file: Traversable, column: str) -> dict[str, list[str]]:
     values = defaultdict[str, list[str]](list)
     if file.is_file():
-        DataFile(file, _LATIN).read(("movieID", column), lambda film, value: values[film].append(value))
+        read_table(file, _LATIN, ("movieID", column), lambda film, value: values[film].append(value))
     return values
 
 
 def _read_taggings(file: Traversable, item: str, tag: Callable[[str], str], builder: Builder) -> None:
-    DataFile(file, _UNICODE).read(
+    read_table(
+        file,
+        _UNICODE,
         ("userID", item, "tagID", _TIME),
         lambda user_id, item_id, tag_id, time: builder.tagging(user_id, item_id, tag(tag_id), time),
     )
@@ -47,7 +49,7 @@ def read_movielens(folder: Traversable, builder: Builder) -> None:
         country = "".join(countries[film][:1])
         builder.item(film, title, genres=[*genres[film]], decade=decade(year), country=country)
 
-    DataFile(folder / "movies.dat", _LATIN).read(("id", "title", "year"), add_film)
+    read_table(folder / "movies.dat", _LATIN, ("id", "title", "year"), add_film)
     tag = _lookup(folder / "tags.dat", _LATIN, "id", "value")
     _read_taggings(folder / "user_taggedmovies-timestamps.dat", "movieID", tag, builder)
 
@@ -63,10 +65,12 @@ def read_derived_delicious(folder: Traversable, builder: Builder) -> None:
     derived = folder / "derived"
     tag = _lookup(folder / "tags.dat", _UNICODE, "id", "value")
     original = _lookup(derived / "tags.txt", _UNICODE, "remap_id", "org_id")
-    DataFile(derived / "train.txt", _UNICODE).read(
+    read_table(
+        derived / "train.txt",
+        _UNICODE,
         ("userID", "itemID", "tagID"),
         lambda user_id, item_id, tag_id: builder.tagging(user_id, item_id, tag(original(tag_id))),
     )
     for split in (derived / "val.txt", derived / "test.txt"):
         if split.is_file():
-            DataFile(split, _UNICODE).read(("userID", "itemID"), builder.like)
+            read_table(split, _UNICODE, ("userID", "itemID"), builder.like)

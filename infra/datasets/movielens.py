@@ -4,7 +4,7 @@ import re
 from importlib.resources.abc import Traversable
 
 from infra.datasets.builder import Builder, decade
-from infra.datasets.tables import DataFile, Format
+from infra.datasets.tables import Format, read_table
 
 _YEAR = re.compile(r"\((\d{4})[^()]{0,6}\)\W*$")
 _RATING = ("userId", "movieId", "rating", "timestamp")
@@ -22,12 +22,16 @@ def _add_film(builder: Builder, item_id: str, title: str, genres: str) -> None:
 
 
 def _read_films(folder: Traversable, builder: Builder, form: Format, suffix: str) -> None:
-    films = DataFile(folder / f"movies.{suffix}", form)
-    films.read(("movieId", "title", "genres"), lambda *row: _add_film(builder, *row))
+    read_table(
+        folder / f"movies.{suffix}",
+        form,
+        ("movieId", "title", "genres"),
+        lambda *row: _add_film(builder, *row),
+    )
     builder.catalogue = f"movies.{suffix}"
-    DataFile(folder / f"ratings.{suffix}", form).read(_RATING, builder.rating)
+    read_table(folder / f"ratings.{suffix}", form, _RATING, builder.rating)
     if (tags := folder / f"tags.{suffix}").is_file():
-        DataFile(tags, form).read(_TAGGING, builder.tagging)
+        read_table(tags, form, _TAGGING, builder.tagging)
 
 
 def read_latest(folder: Traversable, builder: Builder) -> None:
@@ -44,7 +48,7 @@ def read_1m(folder: Traversable, builder: Builder) -> None:
         builder.user(user_id, gender=gender, age=f"from {age}", occupation=f"code {occupation}")
 
     form = Format("::", "latin-1", header=False)
-    DataFile(folder / "users.dat", form).read(("id", "gender", "age", "occupation"), add_user)
+    read_table(folder / "users.dat", form, ("id", "gender", "age", "occupation"), add_user)
     _read_films(folder, builder, form, "dat")
 
 
@@ -59,8 +63,8 @@ def read_100k(folder: Traversable, builder: Builder) -> None:
         builder.user(user_id, gender=gender, age=f"from {age[:-1]}0", occupation=occupation)
 
     bars = Format("|", "latin-1", header=False)
-    DataFile(folder / "u.item", bars).read(("id", "title", "release", "video", "url", *genres), add_film)
+    read_table(folder / "u.item", bars, ("id", "title", "release", "video", "url", *genres), add_film)
     builder.catalogue = "u.item"
     if (users := folder / "u.user").is_file():
-        DataFile(users, bars).read(("id", "age", "gender", "occupation"), add_user)
-    DataFile(folder / "u.data", Format("\t", "latin-1", header=False)).read(_RATING, builder.rating)
+        read_table(users, bars, ("id", "age", "gender", "occupation"), add_user)
+    read_table(folder / "u.data", Format("\t", "latin-1", header=False), _RATING, builder.rating)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from infra.datasets.tables import DataFile, Format, number
+from infra.datasets.tables import Format, number, read_table
 from schemas.errors import UserError
 from schemas.events import ItemEvent
 from schemas.fields import FeatureValue
@@ -16,6 +16,8 @@ _ITEM_FEATURES = [f"item_feature_{place}" for place in range(4)]
 
 
 class Impression(NamedTuple):
+    """One item as the logging policy showed it."""
+
     time: float
     item_id: str
     position: int
@@ -55,7 +57,7 @@ def load_campaign(folder: Path) -> tuple[list[ItemEvent], list[Impression]]:
             Impression(parse_time(time), item_id, int(place), number(click, "click"), chance, features)
         )
 
-    DataFile(folder / _ITEMS, _CSV).read(["item_id", *_ITEM_FEATURES], take_item)
+    read_table(folder / _ITEMS, _CSV, ["item_id", *_ITEM_FEATURES], take_item)
     columns = ["timestamp", "item_id", "position", "click", "propensity_score|action_prob", *_USER_FEATURES]
-    DataFile(logs[0], _CSV).read(columns, take_impression)
+    read_table(logs[0], _CSV, columns, take_impression)
     return list(items.values()), sorted(impressions, key=lambda impression: impression.time)

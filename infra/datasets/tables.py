@@ -1,20 +1,21 @@
-"""Delimited text files, with faults that name the file and the line."""
+"""A data set's tables, with faults that name the file and the line."""
 
-import csv
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.resources.abc import Traversable
-from itertools import chain
+from itertools import tee
 
 from pydantic import ValidationError
 
+from infra.delimited import TextError, split_rows, text_lines
 from schemas.errors import UserError, describe
 
 
 @dataclass(frozen=True)
 class Format:
+    """How a publisher wrote a file."""
+
     separator: str
     encoding: str
     header: bool
@@ -30,62 +31,42 @@ def number(text: str, what: str) -> float:
     return value
 
 
-class DataFile:
-    def __init__(self, file: Traversable, form: Format) -> None:
-        self._file = file
-        self._form = form
-        self._line, self._separator = 0, form.separator
-
-    def read(self, columns: Sequence[str], take: Callable[..., object]) -> None:
-        """Calls `take` with each row's `columns`: found by name under a header, or else the first ones."""
-        if not self._file.is_file():
-            raise UserError(f"{self._file} is missing; give the whole data set, as it was published")
-        with self._faults(), self._file.open("rb") as stream:
-            rows = (row for row in self._split(self._decode(stream)) if "".join(row).strip())
-            header = next(rows, []) if self._form.header else None
-            places = range(len(columns)) if header is None else self._places(header, columns)
+def read_table(file: Traversable, form: Format, columns: Sequence[str], take: Callable[..., object]) -> None:
+    """Calls `take` with each row's `columns`: found by name under a header, or else the first ones."""
+    if not file.is_file():
+        raise UserError(f"{file} is missing; give the whole data set, as it was published")
+    where = slice(0, 1)
+    try:
+        with file.open("rb") as stream:
+            lines, ahead = tee(text_lines(stream, form.encoding))
+            # Only CSV is quoted, and a spreadsheet may have saved it again with its own separator.
+            is_csv, first = form.separator == ",", next(filter(str.strip, ahead), "")
+            del ahead
+            separator = max(",;\t", key=first.count) if is_csv else form.separator
+            rows = (row for row in split_rows(lines, separator, quoted=is_csv) if any(row[1]))
+            where, header = next(rows, (where, [])) if form.header else (where, None)
+            places = range(len(columns)) if header is None else _places(header, columns, separator)
             width = max(places) + 1
-            for row in rows:
-                if len(row) < width:
-                    raise ValueError(f"has {len(row)} of {width} fields, split at {self._separator!r}")
-                if header and any(row[len(header) :]):
-                    raise ValueError(f"has {len(row)} fields, and the header has {len(header)}")
-                take(*[row[place].strip() for place in places])
+            for where, cells in rows:  # noqa: B007
+                if len(cells) < width:
+                    raise ValueError(f"has {len(cells)} of {width} fields, split at {separator!r}")
+                if header and any(cells[len(header) :]):
+                    raise ValueError(f"has {len(cells)} fields, and the header has {len(header)}")
+                take(*[cells[place] for place in places])
+    except ValueError as error:
+        line = error.line if isinstance(error, TextError) else where.start + 1
+        cause = describe(error) if isinstance(error, ValidationError) else error
+        raise UserError(
+            f"{file}, line {line}: {cause}; correct it, or use the file as it was published"
+        ) from None
 
-    def _decode(self, stream: Iterable[bytes]) -> Iterator[str]:
-        """Line by line, so that a byte that can't be decoded has a line's number."""
-        lines = (line for chunk in stream for line in chunk.splitlines(keepends=True))
-        for self._line, line in enumerate(lines, 1):
-            yield line.decode(self._form.encoding)
 
-    def _split(self, lines: Iterator[str]) -> Iterator[list[str]]:
-        if self._form.separator == ",":
-            # A spreadsheet may have saved it again, with its own separator.
-            header = next(filter(str.strip, lines), "")
-            self._separator = max(",;\t", key=header.count)
-            return csv.reader(chain([header], lines), delimiter=self._separator, strict=True)
-        # The other formats quote nothing, and their titles hold quotation marks.
-        return (line.rstrip("\r\n").split(self._form.separator) for line in lines)
-
-    def _places(self, header: list[str], columns: Sequence[str]) -> list[int]:
-        names = [name.strip().lower() for name in header]
-        places = []
-        for column in columns:
-            found = [names.index(name) for name in column.lower().split("|") if name in names]
-            if not found:
-                name, separator = column.split("|")[0], self._separator
-                raise ValueError(f"has no column {name!r} in a header split at {separator!r}")
-            places.append(found[0])
-        return places
-
-    @contextmanager
-    def _faults(self) -> Iterator[None]:
-        try:
-            yield
-        except (ValueError, csv.Error) as error:
-            if isinstance(error, UnicodeDecodeError):
-                cause = "is not UTF-8"
-            else:
-                cause = describe(error) if isinstance(error, ValidationError) else str(error)
-            where = f"{self._file}, line {max(self._line, 1)}"
-            raise UserError(f"{where}: {cause}; correct it, or use the file as it was published") from None
+def _places(header: list[str], columns: Sequence[str], separator: str) -> list[int]:
+    """A column may have several names, parted by `|`."""
+    names, places = [name.lower() for name in header], []
+    for column in columns:
+        found = [names.index(name) for name in column.lower().split("|") if name in names]
+        if not found:
+            raise ValueError(f"has no column {column.split('|')[0]!r} in a header split at {separator!r}")
+        places.append(found[0])
+    return places

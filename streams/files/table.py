@@ -1,13 +1,12 @@
 """A file of rows, as CSV or as JSON Lines, before its cells are given a meaning."""
 
-import csv
-import io
 import itertools
 import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from infra.delimited import TextError, split_rows, text_lines
 from schemas import limits
 from schemas.errors import UserError, printable
 from schemas.records import Record
@@ -25,6 +24,8 @@ _HEADER_WITHIN = 50
 
 @dataclass
 class TextTable:
+    """A file's header and rows, and the rows that could not be split."""
+
     name: str
     header_line: int
     headers: list[str]
@@ -42,12 +43,10 @@ class TextTable:
 
 
 def csv_table(name: str, lines: Iterable[Line], layout: Layout) -> TextTable:
-    data = b"".join(line.data for line in lines)
     try:
-        text = io.StringIO(data.decode("utf-8-sig"), newline="").readlines()
-    except UnicodeDecodeError as error:
-        raise not_utf8(name, error.object.count(b"\n", 0, error.start) + 1) from None
-    csv.field_size_limit(limits.RECORD_BYTES)
+        text = list(text_lines(line.data for line in lines))
+    except TextError as error:
+        raise not_utf8(name, error.line) from None
     start, delimiter = _find_header(name, text, layout)
     rows = _rows(name, text, start, delimiter)
     table = TextTable(name, start + 1, [cell or "" for cell in next(rows)[1]], delimiter)
@@ -110,9 +109,7 @@ def _find_header(name: str, text: list[str], layout: Layout) -> tuple[int, str]:
     wanted = id_headers(layout)
     widest: tuple[int, list[str]] = (0, [])
     for start, line in enumerate(text[:_HEADER_WITHIN]):
-        readings: dict[str, list[str]] = {
-            each: next(_reader([line[: limits.RECORD_BYTES]], each), []) for each in _DELIMITERS
-        }
+        readings = {each: _cells(line, each) for each in _DELIMITERS}
         named = [each for each, cells in readings.items() if not wanted.isdisjoint(map(header_key, cells))]
         if named:
             return start, max(named, key=lambda each: len(readings[each]))
@@ -124,25 +121,25 @@ def _find_header(name: str, text: list[str], layout: Layout) -> tuple[int, str]:
     )
 
 
-def _reader(lines: Iterable[str], delimiter: str, *, strict: bool = False) -> Any:
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+def _cells(line: str, delimiter: str) -> list[str]:
+    """Of one line, which may be a title and no row at all."""
+    try:
+        return next(split_rows([line], delimiter))[1]
+    except TextError:
+        return next(split_rows([line], delimiter, quoted=False))[1]
 
 
 def _rows(
     name: str, text: list[str], start: int, delimiter: str
 ) -> Iterator[tuple[int, list[str | None], list[str]]]:
     """Each row's first line, its cells, and the lines that it came from."""
-    reader = _reader(itertools.islice(text, start, None), delimiter, strict=True)
-    first = start
     try:
-        for cells in reader:
-            end = start + reader.line_num
-            yield first + 1, [cell.strip().replace("\r\n", "\n") or None for cell in cells], text[first:end]
-            first = end
-    except csv.Error as error:
+        for span, cells in split_rows(itertools.islice(text, start, None), delimiter, start=start):
+            yield span.start + 1, [cell.replace("\r\n", "\n") or None for cell in cells], text[span]
+    except TextError as error:
         cause = (
             f"a cell has over {limits.RECORD_BYTES:,} characters, or a quote is never closed"
             if "field limit" in str(error)
             else 'a quote is not closed at the end of its cell; write a quote inside one as ""'
         )
-        raise UserError(f"{name}, line {first + 1}: {cause}") from None
+        raise UserError(f"{name}, line {error.line}: {cause}") from None
