@@ -20,19 +20,25 @@ class Parameters(Section):
 
 
 class Sizes(NamedTuple):
+    """The lengths of a feature set's vectors."""
+
     user: int
     item: int
 
 
 @dataclass(slots=True)
 class Query:
+    """One request, as a policy is asked to score it."""
+
     user_id: str | None
     user_vector: Vectors  # (sizes.user,)
     candidates: Candidates
     rng: np.random.Generator  # seeded from the request id
-    # (n,) how likely the visitor is to want each candidate, from what people do unprompted. Higher is likelier.
+    # (n,) the next-item model's log(items × P(the visitor takes this one next)): 0 is an average item.
     priors: Floats | None = None
     placement: str | None = None
+    size: int = 1  # how many will be shown
+    ages: Floats | None = None  # (n,) seconds since each was published. None where the request named them
 
 
 @dataclass(slots=True)
@@ -49,6 +55,8 @@ class Feedback:
     priors: Floats | None = None  # (n,) as the decision's `Query` had them
     positions: list[int] | None = None  # from 1
     placement: str | None = None
+    # (n,) how much each position is looked at, as a share of its placement's best. None is 1 for all.
+    examination: Floats | None = None
 
 
 P = TypeVar("P", bound=Parameters)

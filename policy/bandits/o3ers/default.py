@@ -9,17 +9,22 @@ For a user u whose request has the vector c, and an item a with the vector x, th
 
 Each block of parameters has its own Gaussian belief, and one error is shared out among the blocks by how
 uncertain each is. Algorithm 1 instead sums stale vectors, and trusts its first guesses for ever.
+
+These terms learn what the next-item model's prior leaves unexplained. `blend` weighs them and the prior.
 """
 
 from typing import Any
 
 import numpy as np
 
-from policy.arrays import Floats, Vectors
+from policy.arrays import Floats, Rows, Vectors
 from policy.bandits.o3ers import kernels, layout, rewards
+from policy.bandits.o3ers.before_clicks import BeforeClicks
+from policy.bandits.o3ers.blend import Blend
 from policy.bandits.o3ers.fading import Fading
 from policy.bandits.o3ers.parameters import O3ersParameters
 from policy.bandits.o3ers.tag_uses import count_uses
+from policy.bandits.o3ers.turns import give_a_turn
 from policy.bandits.parts.forgetting import last_learned
 from policy.base import Feedback, Policy, Query, Sizes
 from policy.candidates import Candidates, Keys
@@ -27,6 +32,7 @@ from policy.state import UNSEEN, State
 from schemas.log import Tagging
 
 ALPHA = 1.0
+_DISLIKED = -20.0  # the prior of what a visitor has disliked. It comes last, whatever the prior's weight
 
 _USER = ("facts", "taste", "latent", "covariance")
 _ITEM = ("facts", "latent", "covariance")
@@ -34,6 +40,8 @@ _SHARED = ("weights", "cross", "profile")
 
 
 class Default(Policy[O3ersParameters]):
+    """The default variant of O³ERS."""
+
     def __init__(self, parameters: O3ersParameters, sizes: Sizes, state: State) -> None:
         super().__init__(parameters, sizes, state)
         d = parameters.dimension
@@ -46,6 +54,8 @@ class Default(Policy[O3ersParameters]):
         self._tags = state.table("tags", "tag", layout.tag(d))
         self._shared = state.table("shared", "shared", layout.shared(d, sizes))
         self._variances = state.table("variances", "shared", layout.shared_variances(d, sizes), served=False)
+        self._blend = Blend(state)
+        self._before = BeforeClicks(state, "users_before_clicks", self._users, ("facts", "taste", "latent"))
         self._fading = Fading(parameters.half_life, state)
         self._alpha = ALPHA if parameters.alpha is None else parameters.alpha
         blank, fields = self._items.data[UNSEEN], self._items.data.dtype.fields
@@ -56,25 +66,25 @@ class Default(Policy[O3ersParameters]):
     def score(self, query: Query) -> Floats:
         shared, now, candidates = self._shared.read(), last_learned(self._shared), query.candidates
         user = self._fading.read(self._users, self._users.find(query.user_id), now)
-        rows = self._items.lookup(candidates)
-        scores: Floats = kernels.bounds(
-            tuple(user[column] for column in _USER),
-            (self._items["facts"], self._items.data[:, None].view(np.float32), *self._offsets),
-            rows,
-            self._fading.kept(self._items, rows, now),
-            self._item_prior,
-            self._shared_means(shared),
-            _frozen(query.user_vector, np.float32),
-            (_frozen(candidates.all_vectors, np.float32), _frozen(candidates.rows, np.intp)),
-            self._alpha,
-        )
-        return scores * rewards.scale(self._shared["tally"][shared]).unit
+        rows, tally = self._items.lookup(candidates), self._shared["tally"][shared]
+        kept = self._fading.kept(self._items, rows, now)
+        terms = self._terms(user, rows, kept, query.user_vector, candidates.all_vectors, candidates.rows)
+        terms[layout.WIDTH] *= self._alpha
+        scores = self._blend.score(terms, query.priors, tally)
+        if query.priors is not None:
+            if query.ages is not None and self._alpha:
+                shown = self._items["facts"][rows, layout.SHOWN] * kept
+                chance = self._alpha * self._blend.prior_share(tally)
+                give_a_turn(scores, query, terms, shown, tally, chance)
+            if (disliked := query.priors <= _DISLIKED).any():
+                scores[disliked] -= np.ptp(scores) + 1
+        return scores * rewards.scale(tally).unit
 
     def learn(self, feedback: Feedback) -> None:
         shared, variances = self._fading.touch_shared(self._shared, self._variances)
-        rewards.count(self._shared["tally"][shared], feedback.rewards, feedback.correction)
-        self._shared["likes"][shared] += np.count_nonzero(feedback.rewards > 0)
-        unit, rate = rewards.scale(self._shared["tally"][shared])
+        tally, count = self._shared["tally"][shared], len(feedback.item_ids)
+        examination = np.ones(count) if feedback.examination is None else feedback.examination
+        impressions = np.zeros(count) if feedback.correction else examination
         if feedback.user_id is None:
             # The visit has its own quirks, which the shared terms should not be blamed for.
             user = self._users.data[[UNSEEN]][0]
@@ -82,18 +92,23 @@ class Default(Policy[O3ersParameters]):
             row = self._fading.touch(self._users, feedback.user_id)
             user = self._users.data[row]
         rows = np.array([self._fading.touch(self._items, item_id) for item_id in feedback.item_ids], np.intp)
+        c, vectors = feedback.user_vector, feedback.item_vectors
+        terms = self._terms(
+            self._before.recall(feedback, user), rows, np.ones(count), c, vectors, np.arange(count)
+        )
+
+        rewards.count(tally, feedback.rewards, impressions.sum())
+        self._shared["likes"][shared] += np.count_nonzero(feedback.rewards > 0)
+        unit, rate = rewards.scale(tally)
+        earned, limit = feedback.rewards / unit, rewards.OUTLIER / rate
+        offsets = self._blend.learn(terms, feedback.priors, earned * rate, impressions, tally)
         kernels.learn(
             tuple(user[column] for column in _USER),
             tuple(self._items[column] for column in _ITEM),
             rows,
             self._shared_means(shared),
             tuple(self._variances[column][variances] for column in _SHARED),
-            (
-                _frozen(feedback.user_vector, np.float32),
-                _frozen(feedback.item_vectors, np.float32),
-                feedback.rewards / unit,
-                rewards.OUTLIER / rate,
-            ),
+            (_frozen(c, np.float32), _frozen(vectors, np.float32), earned, offsets, examination, limit),
             rate,
             self.parameters.regularization,
             feedback.correction,
@@ -138,6 +153,21 @@ class Default(Policy[O3ersParameters]):
             self._tags.lookup(tags),
         )
         return fit
+
+    def _terms(
+        self, user: Any, rows: Rows, kept: Floats, c: Vectors, vectors: Vectors, places: Rows
+    ) -> Floats:
+        terms: Floats = kernels.terms(
+            tuple(user[column] for column in _USER),
+            (self._items["facts"], self._items.data[:, None].view(np.float32), *self._offsets),
+            rows,
+            kept,
+            self._item_prior,
+            self._shared_means(self._shared.read()),
+            _frozen(c, np.float32),
+            (_frozen(vectors, np.float32), _frozen(places, np.intp)),
+        )
+        return terms
 
     def _shared_means(self, row: int) -> tuple[Any, ...]:
         return float(self._shared["likes"][row]), *(self._shared[column][row] for column in _SHARED)

@@ -9,17 +9,23 @@ from typing import Any
 import numpy as np
 
 from policy.bandits.o3ers.layout import (
+    APPEAL,
+    BASE,
     BIAS,
     BIAS_VARIANCE,
     CONFORMITY,
     CONFORMITY_VARIANCE,
+    FEATURES,
     LAST_LIKED,
+    LATENT,
     REWARDED,
     SHOWN,
     SIGNALS,
     TAGGED,
+    TASTE,
     TASTE_VARIANCE,
     TASTES,
+    WIDTH,
 )
 from policy.bandits.parts.prefetch import fetch_ahead
 from policy.compiled import kernel
@@ -75,10 +81,8 @@ def _update(latent: Any, covariance: Any, gain: Any, step: float, shrink: float)
 
 
 @kernel
-def bounds(
-    user: Any, items: Any, rows: Any, kept: Any, prior: Any, shared: Any, c: Any, vectors: Any, alpha: float
-) -> Any:
-    """The upper confidence bound of each candidate. `kept` is what forgetting leaves of its row."""
+def terms(user: Any, items: Any, rows: Any, kept: Any, prior: Any, shared: Any, c: Any, vectors: Any) -> Any:
+    """(terms, candidates), without the prior and the picture. `kept` is what forgetting leaves of a row."""
     own, taste, user_latent, user_covariance = user
     # A table's columns are strided, which rules out vector instructions. `floats` is its rows, whole.
     facts, floats, latent_at, covariance_at = items
@@ -86,10 +90,11 @@ def bounds(
     all_vectors, places = vectors
     size, width = len(user_latent), cross.shape[1]
     z, liking = np.empty(size, np.float32), np.empty(width, np.float32)
+    own_liking = np.empty(width, np.float32)
     for k in range(size):
         z[k] = user_latent[k]
     for j in range(width):
-        liking[j] = weights[j % TASTES] + taste[j % TASTES]
+        liking[j], own_liking[j] = weights[j % TASTES], taste[j % TASTES]
     for i in range(len(c)):
         for k in range(size):
             z[k] += c[i] * profile[i, k]
@@ -106,27 +111,29 @@ def bounds(
         unseen += prior[1] * z[i] * z[i]
     regular = _USER_WIDTH * own[SHOWN] / (own[SHOWN] + _REGULAR)
     count = len(rows)
-    scores, of_item, counts = np.empty(count), np.empty(count), np.empty(SIGNALS)
+    out, of_item, counts = np.zeros((WIDTH + 1, count)), np.empty(count), np.empty(SIGNALS)
     ys = np.empty((size, count + 16), np.float32)  # padded, or at 1,024 its rows would evict each other
     for n in range(count):
         fetch_ahead(floats, rows, n)
         fetch_ahead(all_vectors, places, n)
         row, left = rows[n], kept[n]
         latent, covariance, x = floats[row, latent_at:], floats[row, covariance_at:], all_vectors[places[n]]
-        match = content = spread = np.float32(0)
+        match = content = own_content = spread = np.float32(0)
         for k in range(size):
             ys[k, n] = left * latent[k]
             match += z[k] * ys[k, n]
         for j in range(width):
             content += liking[j] * x[j]
+            own_content += own_liking[j] * x[j]
         for place in range(len(pairs)):
             spread += pairs[place] * covariance[place]
         signals(facts, row, likes, counts)
         appeal = left * facts[row, BIAS]
         for j in range(1, SIGNALS):
             appeal += weights[TASTES + j] * counts[j]
-        base = weights[TASTES] * counts[0] + own[BIAS]
-        scores[n] = match + content + (1 + own[CONFORMITY]) * appeal + base
+        out[LATENT, n], out[TASTE, n], out[FEATURES, n] = match, own_content, content
+        out[APPEAL, n] = (1 + own[CONFORMITY]) * appeal
+        out[BASE, n] = weights[TASTES] * counts[0] + own[BIAS]
         of_item[n] = left**2 * (spread + facts[row, BIAS_VARIANCE]) + (1 - left**2) * unseen
     of_user = np.zeros(count, np.float32)
     for i in range(size):
@@ -135,8 +142,8 @@ def bounds(
             for n in range(count):
                 of_user[n] += entry * ys[i, n] * ys[j, n]
     for n in range(count):
-        scores[n] += alpha * math.sqrt(max(of_item[n] + regular * of_user[n], 0.0))
-    return scores
+        out[WIDTH, n] = math.sqrt(max(of_item[n] + regular * of_user[n], 0.0))
+    return out
 
 
 @kernel
@@ -161,15 +168,19 @@ def learn(
     regularization: float,
     correction: bool,
 ) -> None:
-    """One extended Kalman step for each impression. A correction moves the means by its difference alone."""
+    """One extended Kalman step for each impression. A correction moves the means by its difference alone.
+
+    `offsets` are the weighted priors, so that these terms learn what the prior leaves unexplained. An
+    impression whose position is examined a share e of the time is e of an observation of reward / e.
+    """
     own, taste, user_latent, user_covariance = user
     facts, latents, covariances = items
     likes, weights, cross, profile = shared
     weight_covariance, cross_variance, profile_variance = variances
-    c, vectors, rewards, limit = seen
-    size, width, terms = len(user_latent), cross.shape[1], len(weights)
+    c, vectors, rewards, offsets, examination, limit = seen
+    size, width, count = len(user_latent), cross.shape[1], len(weights)
     z, y, user_gain, item_gain = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
-    f, gain, counts = np.empty(terms), np.empty(terms), np.empty(SIGNALS)
+    f, gain, counts = np.empty(count), np.empty(count), np.empty(SIGNALS)
     for n in range(len(rows)):
         row, x = rows[n], vectors[n]
         # The prediction, and `total`: the variance that each block of parameters adds to its error.
@@ -186,12 +197,12 @@ def learn(
         for j in range(TASTES):
             personal += taste[j] * f[j]
             length += f[j] * f[j]
-        mean = personal + facts[row, BIAS]
+        mean = personal + facts[row, BIAS] + offsets[n]
         total = own[BIAS_VARIANCE] + facts[row, BIAS_VARIANCE]
         total += own[TASTE_VARIANCE] * length + own[CONFORMITY_VARIANCE] * appeal**2
-        for i in range(terms):
+        for i in range(count):
             along = 0.0
-            for j in range(terms):
+            for j in range(count):
                 along += weight_covariance[i, j] * f[j]
             gain[i] = along
             mean += weights[i] * f[i]
@@ -215,18 +226,19 @@ def learn(
             total += _PRODUCT * abs(user_covariance[k * (k + 3) // 2] * covariances[row, k * (k + 3) // 2])
         # Rare rewards are noisy beside their mean, and noisier where they are likelier.
         noise = _NOISE * (1 / rate - 1 + _DENSE_NOISE) * min(max(mean, 0.3), 3.0) ** (1 - rate)
-        total += regularization * noise
+        examined = examination[n]
+        total += regularization * noise / examined
 
-        reward = min(max(rewards[n], -limit), limit)
+        reward = min(max(rewards[n], -limit), limit) / examined
         if correction:
             step = shared_step = reward / total
             shrink = 0.0
         else:
-            step = min(max(reward - mean, -2 * limit), 2 * limit) / total
+            step = min(max(reward - mean, -2 * limit / examined), 2 * limit / examined) / total
             shared_step = step + _UNSHARED * personal / total
             shrink = 1 / total
-            own[SHOWN] += 1
-            facts[row, SHOWN] += 1
+            own[SHOWN] += examined
+            facts[row, SHOWN] += examined
         if reward > 0:
             facts[row, REWARDED] += 1
             facts[row, LAST_LIKED] = likes
@@ -243,12 +255,12 @@ def learn(
         facts[row, BIAS] += facts[row, BIAS_VARIANCE] * shared_step
         facts[row, BIAS_VARIANCE] -= facts[row, BIAS_VARIANCE] ** 2 * shrink
         root = math.sqrt(shrink)
-        for i in range(terms):
+        for i in range(count):
             weights[i] += gain[i] * shared_step
             gain[i] *= root  # so that the covariance stays exactly symmetric
-        for i in range(terms):
+        for i in range(count):
             along = gain[i]
-            for j in range(terms):
+            for j in range(count):
                 weight_covariance[i, j] -= along * gain[j]
         for i in range(len(c)):
             if c[i]:

@@ -19,6 +19,9 @@ BIAS, BIAS_VARIANCE, SHOWN = range(3)
 CONFORMITY, CONFORMITY_VARIANCE, TASTE_VARIANCE = range(3, 6)  # a user's
 REWARDED, TAGGED, LAST_LIKED = range(3, 6)  # an item's
 
+# The terms of a score, which `blend` weighs. WIDTH is the uncertainty, and no part of the mean.
+PRIOR, LATENT, TASTE, FEATURES, APPEAL, PICTURE, BASE, WIDTH = range(8)
+
 # Of a whole latent vector. They start near zero, with room to grow.
 _USER_VARIANCE, _USER_START = 12.0, 0.3
 _ITEM_VARIANCE, _ITEM_START = 8.0, 0.1

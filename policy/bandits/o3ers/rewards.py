@@ -17,13 +17,15 @@ OUTLIER = 30.0  # a reward counts for at most this many typical ones
 
 
 class Scale(NamedTuple):
+    """What rewards are measured against."""
+
     unit: float  # the size of a typical reward times `rate`: for clicks, the click rate
     rate: float  # the share of impressions with a reward
 
 
-def count(tally: Floats, rewards: Floats, correction: bool) -> None:
+def count(tally: Floats, rewards: Floats, impressions: float) -> None:
     logs = [math.log(max(abs(reward), 1e-30)) for reward in rewards.tolist() if reward]
-    tally += (0 if correction else len(rewards), len(logs), sum(logs), sum(log * log for log in logs))
+    tally += (impressions, len(logs), sum(logs), sum(log * log for log in logs))
 
 
 def scale(tally: Floats) -> Scale:

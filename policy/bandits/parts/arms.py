@@ -7,7 +7,7 @@ import numpy as np
 
 from policy.arrays import Floats, Rows, Vectors
 from policy.bandits.parts.forgetting import Forgetting, last_learned
-from policy.bandits.parts.ridge import blank_sums
+from policy.bandits.parts.ridge import blank_sums, cholesky, solve_for, substitute
 from policy.base import Feedback
 from policy.candidates import Candidates
 from policy.compiled import kernel
@@ -58,7 +58,7 @@ class Arms:
         """For each touched row v = A⁻¹x and the mean v·b, in full precision."""
         v = np.empty((len(rows), self._size))
         for n, row in enumerate(rows.tolist()):
-            _solve_for(self._sums["gram"][row], self._regularization, x, v[n])
+            solve_for(self._sums["gram"][row], self._regularization, x, v[n])
         return v, (v * self._sums["moment"][rows]).sum(axis=1)
 
     def solved_rows(self, candidates: Candidates) -> Rows:
@@ -105,47 +105,11 @@ def packed_outer(x: Floats, off_diagonal: float) -> Floats:
     return out
 
 
-# LAPACK takes longer to call than these small matrices take to solve.
-@kernel
-def _cholesky(gram: Floats, regularization: float, size: int) -> Floats:
-    """The lower triangular L with L Lᵀ = A = gram + λI."""
-    lower = np.zeros((size, size))
-    at = 0
-    for j in range(size):
-        for k in range(j + 1):
-            left = gram[at]
-            at += 1
-            for m in range(k):
-                left -= lower[j, m] * lower[k, m]
-            # `left` is below zero on the diagonal only by rounding.
-            lower[j, k] = left / lower[k, k] if k < j else np.sqrt(max(left, 0.0) + regularization)
-    return lower
-
-
-@kernel
-def _substitute(lower: Floats, b: Floats, out: Floats) -> None:
-    """out = (L Lᵀ)⁻¹ b."""
-    for j in range(len(b)):
-        left = b[j]
-        for k in range(j):
-            left -= lower[j, k] * out[k]
-        out[j] = left / lower[j, j]
-    for j in range(len(b) - 1, -1, -1):
-        out[j] = known = out[j] / lower[j, j]
-        for k in range(j):
-            out[k] -= known * lower[j, k]
-
-
-@kernel
-def _solve_for(gram: Floats, regularization: float, b: Floats, out: Floats) -> None:
-    _substitute(_cholesky(gram, regularization, len(b)), b, out)
-
-
 @kernel
 def _solve(gram: Floats, moment: Floats, regularization: float, theta: Floats, inverse: Vectors) -> None:
     size = len(moment)
-    lower = _cholesky(gram, regularization, size)
-    _substitute(lower, moment, theta)
+    lower = cholesky(gram, regularization, size)
+    substitute(lower, moment, theta)
     root = np.zeros((size, size))  # L⁻¹
     full = np.zeros((size, size))  # A⁻¹ = L⁻ᵀ L⁻¹
     for j in range(size):

@@ -46,3 +46,40 @@ def add_rows(gram: Floats, x: Floats) -> None:
             a = x[n, j]
             for k in range(j + 1):
                 out[k] += a * x[n, k]
+
+
+# LAPACK takes longer to call than these small matrices take to solve.
+@kernel
+def cholesky(gram: Floats, regularization: float, size: int) -> Floats:
+    """The lower triangular L with L Lᵀ = A = gram + λI."""
+    lower = np.zeros((size, size))
+    at = 0
+    for j in range(size):
+        for k in range(j + 1):
+            left = gram[at]
+            at += 1
+            for m in range(k):
+                left -= lower[j, m] * lower[k, m]
+            # `left` is below zero on the diagonal only by rounding.
+            lower[j, k] = left / lower[k, k] if k < j else np.sqrt(max(left, 0.0) + regularization)
+    return lower
+
+
+@kernel
+def substitute(lower: Floats, b: Floats, out: Floats) -> None:
+    """out = (L Lᵀ)⁻¹ b."""
+    for j in range(len(b)):
+        left = b[j]
+        for k in range(j):
+            left -= lower[j, k] * out[k]
+        out[j] = left / lower[j, j]
+    for j in range(len(b) - 1, -1, -1):
+        out[j] = known = out[j] / lower[j, j]
+        for k in range(j):
+            out[k] -= known * lower[j, k]
+
+
+@kernel
+def solve_for(gram: Floats, regularization: float, b: Floats, out: Floats) -> None:
+    """out = (gram + λI)⁻¹ b."""
+    substitute(cholesky(gram, regularization, len(b)), b, out)
