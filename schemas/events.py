@@ -122,7 +122,7 @@ class Request(_Model):
 
 
 class Click(_Model):
-    """Feedback on one impression, named by its request or by its user."""
+    """Feedback on an item. It names its impression by request or by visitor, or has none: an interaction."""
 
     type: Literal["click"] = "click"
     item_id: Id
@@ -139,9 +139,9 @@ class Click(_Model):
     session_id: LenientId = None
 
     @model_validator(mode="after")
-    def _names_an_impression(self) -> Self:
-        if self.request_id is None and self.user_id is None:
-            raise ValueError("request_id: a click needs a request_id or a user_id")
+    def _names_a_request_or_a_visitor(self) -> Self:
+        if self.request_id is None and self.user_id is None and self.session_id is None:
+            raise ValueError("request_id: a click needs a request_id or a user_id or a session_id")
         return self
 
 

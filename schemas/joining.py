@@ -85,8 +85,9 @@ class Tally(Stored):
     open_slates: int = 0
     waiting: int = 0
     erased: int = 0
-    # Each of these is also the next number to give out.
+    # Each of these four is also the next number to give out.
     items: int = 0
     slates: int = 0
     outcomes: int = 0
     parked: int = 0
+    implied: int = 0  # of `items`, those that no catalogue has described

@@ -67,7 +67,7 @@ class JoinConfig(Section):
     late: Duration = 86400.0
     max_future: Duration = 300.0
     require_seen: bool = False
-    rule: Literal["first", "max", "sum"] = "first"
+    rule: Literal["first", "last", "max", "sum"] = "first"
     rewards: dict[str, Reward] = {}
 
 

@@ -12,6 +12,7 @@ from infra.kafka.publisher import Publisher
 from infra.kafka.task import Reposition
 from infra.store.commits import OutboxRecord, mark_published, take_from_outbox
 from policy.features.base import FeatureSet
+from schemas.config import Config
 from schemas.log import Observation, Step, decode_record
 from streams.runtime.recovery import catch_up
 from streams.runtime.steps import Steps
@@ -26,12 +27,17 @@ _ACKNOWLEDGED_WITHIN = 6.0
 class Sequencer:
     def __init__(self, servers: Servers, feature_sets: Iterable[FeatureSet]) -> None:
         self.servers = servers
-        self.steps = Steps(servers.config, feature_sets)
+        self._feature_sets = list(feature_sets)
+        self.steps = Steps(servers.config, self._feature_sets)
         self._publisher = Publisher(servers.config.kafka, gapless=True)
         self._highest = 0  # the highest sequence that this worker has seen committed
         self._reconciled_at: int | None = (
             None  # `connections_made` when the database was last level with the log
         )
+
+    def follow(self, config: Config) -> None:
+        """Takes up changed settings from the next batch on. Any thread may call it."""
+        self.steps = Steps(config, self._feature_sets)
 
     def reconcile(self) -> None:
         """Any new connection may lead to a database that was restored, so it is checked after each."""

@@ -22,7 +22,7 @@ class Featurizer:
         self, known: Item | None, event: ItemEvent, tally: Tally, *, tombstone: bool = False
     ) -> Item:
         assert event.time is not None
-        if known is None or known.deleted or tombstone:
+        if known is None or known.deleted or tombstone or (known.implied and not known.removed):
             number = tally.items if known is None else known.number
             item = Item(event.item_id, number, event.time, first_seen=event.time, deleted=tombstone)
         else:
@@ -39,9 +39,18 @@ class Featurizer:
             item.embedding = np.array(event.embedding, np.float32).tobytes() if event.embedding else None
         if "removed" in given:
             item.removed = bool(event.removed)
-        if known is None:
-            tally.items += 1
+        # Taking out or restoring an item that no catalogue has described does not make a catalogue.
+        is_switch = "removed" in given and given <= {"type", "item_id", "time", "removed"}
+        item.implied = is_switch and (known.implied if known else item.removed)
+        tally.items += known is None
+        tally.implied += item.implied - bool(known and known.implied)
         return self.with_vectors(item)
+
+    def implied_item(self, item_id: str, time: float, tally: Tally) -> Item:
+        """A new item that only an interaction has named."""
+        tally.items += 1
+        tally.implied += 1
+        return self.with_vectors(Item(item_id, tally.items - 1, time, first_seen=time, implied=True))
 
     def merge_user(self, known: User | None, event: UserEvent) -> User:
         assert event.time is not None

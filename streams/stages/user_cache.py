@@ -28,6 +28,11 @@ class UserCache:
         for item_id in cooldown.item_ids:
             until[item_id] = max(cooldown.until, until.get(item_id, cooldown.until))
 
+    def pass_on(self, session: str, user_id: str) -> None:
+        """Moves the cooldowns under a session's key to the user whom it was seen with."""
+        for item_id, until in self._cooldowns.pop(session, {}).items():
+            self.start_cooldown(Cooldown(user_id, [item_id], until))
+
     def cooling_down(self, user_id: str | None, time: float) -> list[str]:
         """The items that rest for this user at `time`. Rests that have ended are dropped."""
         item_ids: list[str] = []
