@@ -147,6 +147,9 @@ class Model:
                 _vectors(items, count * spec.sizes.item).reshape(count, -1),
                 np.array(seen.rewards),
                 correction,
+                np.array(seen.priors) if seen.priors else None,
+                seen.positions,
+                seen.placement,
             )
         )
         self._totals["reward"][totals] += sum(seen.rewards)
@@ -157,9 +160,10 @@ class Model:
         if item.removed:
             self._remove_item(item.item_id)
             return
-        self.policy.item_changed(
-            item.item_id, _vectors(item.vectors.get(self.spec.features), self.spec.sizes.item)
-        )
+        vector = _vectors(item.vectors.get(self.spec.features), self.spec.sizes.item)
+        self.policy.item_changed(item.item_id, vector)
+        if not item.legacy:
+            self.next_item.describe(item.item_id, vector)
         self.clouds.describe(item.item_id, item.tags)
 
     def _remove_item(self, item_id: str) -> None:

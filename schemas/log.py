@@ -42,6 +42,7 @@ class Item(Stored, tag="item"):
     vectors: dict[str, bytes] = {}
     attributes: dict[str, FeatureValue] = {}  # features that are kept for filters, and that no model sees
     implied: bool = False  # no catalogue has described it: only interactions or a removal have named it
+    legacy: bool = False  # read from a record of log format 1
 
     @property
     def born(self) -> float:
@@ -74,6 +75,7 @@ class Observation(Stored, tag="outcome"):
     session_id: str | None = None
     placement: str | None = None
     priors: list[float] = []  # as in its `DecisionRecord`, for these items
+    legacy: bool = False  # read from a record of log format 1
 
 
 class Interaction(Stored, tag="interaction"):
@@ -109,6 +111,7 @@ class Tagging(Stored, tag="tagging"):
     time: float
     tags: list[TagUse]
     reward: float = 1.0
+    legacy: bool = False  # read from a record of log format 1
 
 
 Entry = Item | User | Observation | Tagging | Interaction | SessionLink
@@ -169,7 +172,21 @@ class Trace(Stored):
 
 
 encode = msgspec.msgpack.Encoder().encode
-decode_record = msgspec.msgpack.Decoder(LogRecord).decode
+_decode_record = msgspec.msgpack.Decoder(LogRecord).decode
 decode_trace = msgspec.msgpack.Decoder(Trace).decode
 decode_item = msgspec.msgpack.Decoder(Item).decode
 decode_user = msgspec.msgpack.Decoder(User).decode
+
+
+def decode_record(data: bytes) -> LogRecord:
+    """Decodes a record of any format so far, and marks the entries of format 1 as `legacy`.
+
+    A model's tables that are newer than an entry must not learn from it. The stored model never did,
+    and a rebuild from the log has to reach its checksum.
+    """
+    record = _decode_record(data)
+    if record.format == 1:
+        for entry in record.entries:
+            if isinstance(entry, Item | Observation | Tagging):
+                entry.legacy = True
+    return record

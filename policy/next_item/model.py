@@ -42,6 +42,9 @@ class NextItem:
             history.add(visitor, serial, int(min(max(interaction.time, 0), 2**32 - 1)), history.WEIGHT_UNIT)
             self._items["count"][row] += 1
 
+    def describe(self, item_id: str, vector: Vectors) -> None:
+        """Takes an item's features."""
+
     def link(self, link: SessionLink) -> None:
         self._histories.link(link.session_id, link.user_id)
 
