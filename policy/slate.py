@@ -46,7 +46,8 @@ class SlateDraw:
     @property
     def within_caps(self) -> Rows:
         """The pinned candidates, and the best others that the caps allow together."""
-        return np.r_[self._pinned, self._groups.best if self._groups else self._free].astype(np.intp)
+        best = self._groups.best if self._groups else self._free
+        return np.concatenate([np.array(self._pinned, np.intp), best])
 
     def select(self) -> Selection:
         if self._groups:

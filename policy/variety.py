@@ -8,7 +8,7 @@ several others at once is in none.
 """
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,9 +28,10 @@ class Caps(NamedTuple):
     limits: Rows  # by value
 
     @classmethod
-    def of(cls, fields: Iterable[tuple[Rows, Rows, int]]) -> "Caps":
+    def of(cls, fields: Iterable[tuple[Rows, NDArray[Any], int]]) -> "Caps":
         """From each field's offsets by candidate, the codes of its values, and its cap."""
-        owners, values, limits = [], [], []
+        owners, values = [], []
+        limits: list[Rows] = []
         for offsets, codes, cap in fields:
             distinct, numbers = np.unique(codes, return_inverse=True)
             owners.append(np.repeat(np.arange(len(offsets) - 1), np.diff(offsets)))

@@ -27,6 +27,7 @@ from schemas.fields import (
     Text,
     Time,
 )
+from schemas.filters import ItemFilter
 
 __all__ = [
     "SCHEMA_VERSION",
@@ -103,6 +104,7 @@ class Request(_Model):
     similar_to: Annotated[Annotated[list[Id], Field(max_length=limits.SIMILAR_TO)] | None, LENIENT_IDS] = (
         Field(default=None, description="Rank by likeness to these, which are left out")
     )
+    item_filter: ItemFilter | None = None
     pinned: Annotated[list[Pin], Field(max_length=limits.SLATE)] | None = Field(
         default=None, description="These stand at their positions, unless filtered, removed or excluded"
     )

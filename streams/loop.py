@@ -54,6 +54,7 @@ class Loop:
         self.items: dict[str, Item] = {}
         self.users: dict[str, User] = {}
         self._intake, self._featurizer = Intake(config), Featurizer(sets.values())
+        self._filter_only = config.features.filter_only
         self._images = LocalImages(config.features.image, sets.values())
         self._state = JoinState()
         self._join = Join(config, self._state, self.tally)
@@ -109,7 +110,11 @@ class Loop:
 
     def _item(self, event: ItemEvent, tombstone: bool) -> None:
         item = self._featurizer.merge_item(
-            self.items.get(event.item_id), event, self.tally, tombstone=tombstone
+            self.items.get(event.item_id),
+            event,
+            self.tally,
+            tombstone=tombstone,
+            filter_only=self._filter_only,
         )
         if (pictured := self._images.embed(item, announced="image" in event.model_fields_set)) is not item:
             item = self._featurizer.with_vectors(pictured)

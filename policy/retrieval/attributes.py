@@ -84,7 +84,7 @@ class AttributeIndex:
         return column.values(rows, self._current) if column else (np.empty(0, np.intp), np.empty(0))
 
     def _meeting(self, condition: Condition) -> Bitmap:
-        rows, since = self._cache.pop(condition, None) or (bitmaps.empty(0), -_JOURNAL)
+        rows, since = self._cache.pop(condition, (bitmaps.empty(0), -_JOURNAL))
         if self._version - since >= _JOURNAL:
             rows, since = bitmaps.empty(len(self._current)), 0
         elif since < self._version:

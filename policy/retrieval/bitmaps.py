@@ -57,7 +57,7 @@ def members(bitmap: Bitmap, size: int) -> Rows:
     rows, found = np.empty(size, np.intp), 0
     for at, word in enumerate(bitmap):
         while word:
-            rows[found] = 64 * at + np.intp(trailing_zeros(word))
+            rows[found] = 64 * at + np.intp(trailing_zeros(word))  # type: ignore[call-arg]
             word &= word - np.uint64(1)
             found += 1
     return rows

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from policy.arrays import Rows, Vectors, grown
-from policy.candidates import Candidates, KeyIndex
+from policy.arrays import Floats, Rows, Vectors, grown
+from policy.candidates import Candidates, KeyIndex, Keys
 from policy.features.base import FeatureSet
 from policy.retrieval import bitmaps
 from policy.retrieval.ages import AgeOrder
@@ -119,7 +119,7 @@ class Catalog:
     def rows_by(self, author_id: str | None) -> set[int]:
         return self._by_author.get(self._authors.get(author_id, NO_AUTHOR), set())
 
-    def candidates(self, features: str, rows: Rows, given_ids: list[str] | None) -> Candidates:
+    def candidates(self, features: str, rows: Rows, given_ids: list[str] | None = None) -> Candidates:
         if given_ids is None or (rows >= 0).all():
             return Candidates(self.index, rows, self._vectors[features])
         return Candidates.of(given_ids, self.vectors(features, rows))
@@ -129,8 +129,12 @@ class Catalog:
         vectors[rows < 0] = 0
         return vectors
 
-    def authors(self, rows: Rows) -> Rows:
-        return np.where(rows < 0, NO_AUTHOR, self._facts["author"][rows])
+    def ids(self, rows: Rows) -> list[str]:
+        return Keys(self.index, rows).ids()
+
+    def born(self, rows: Rows) -> Floats:
+        born: Floats = self._facts["born"].take(rows)
+        return born
 
     def numbers(self, rows: Rows) -> bytes:
         return self._facts["number"][rows].tobytes()

@@ -19,15 +19,19 @@ from schemas.filters import Filter
 class Search:
     """What one request asks of retrieval."""
 
+    policy: str
+    model: Model
     visitor: Visitor
     profile: Profile
     user_vector: Vectors  # in the model's feature set
     time: float
-    count: int
+    size: int  # of the slate
+    count: int  # the most candidates
     blocked: Rows  # of the catalogue. They may repeat
     item_filter: Filter | None = None
     max_item_age: float | None = None
     method: Literal["auto", "sample"] = "auto"
+    explores: bool = False  # the uniform share may differ from one request to the next
 
 
 class Retriever:
@@ -39,7 +43,7 @@ class Retriever:
     def prepare(self, model: Model) -> None:
         """Brings the indexes up to date. Call it after loading, so that the first request need not."""
 
-    def retrieve(self, model: Model, search: Search, rng: np.random.Generator) -> Rows:
+    def retrieve(self, search: Search, rng: np.random.Generator) -> Rows:
         """`search.count` distinct rows that may be shown, or all of them where there are fewer."""
         catalog, age = self._catalog, search.max_item_age
         pool = catalog.pool(None if age is None else search.time - age)

@@ -56,6 +56,8 @@ class FeaturesConfig(Section):
     user_size: int = Field(default=32, ge=8, le=256)
     item_size: int = Field(default=64, ge=8, le=512)
     image: ImageConfig | None = None
+    # Items' features that filters and caps can name, and that no model sees.
+    filter_only: tuple[str, ...] = ()
     # Kinds that `features fit` takes instead of inferring them.
     user_fields: dict[str, FieldKind] = Field(default_factory=dict)
     item_fields: dict[str, FieldKind] = Field(default_factory=dict)

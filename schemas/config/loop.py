@@ -9,6 +9,7 @@ from schemas import limits
 from schemas.config.features import SetReference
 from schemas.config.section import Section
 from schemas.fields import Duration, Reward, Text
+from schemas.filters import ItemFilter
 from schemas.times import parse_duration
 
 EXTERNAL = "external"
@@ -60,6 +61,8 @@ class SlateConfig(Section):
 
 class PlacementConfig(SlateConfig):
     """One surface of a site. A key that it leaves out is as in `[slate]`."""
+
+    item_filter: ItemFilter | None = None
 
 
 class JoinConfig(Section):

@@ -89,7 +89,11 @@ class Steps:
                 if isinstance(event, ItemEvent):
                     known = items.get(event.item_id)
                     items[event.item_id] = featurizer.merge_item(
-                        known, event, tally, tombstone=record.value is None
+                        known,
+                        event,
+                        tally,
+                        tombstone=record.value is None,
+                        filter_only=self._config.features.filter_only,
                     )
                     join.entries.append(items[event.item_id])
                     if "image" in event.model_fields_set:

@@ -16,6 +16,7 @@ from infra.store import catalog
 from infra.store.commits import read_last_commit
 from infra.store.database import Database, DatabaseDown
 from infra.store.models import StoredModel, changes_since, live_models, rows_of_keys, table_rows
+from infra.store.monitoring.periods import latest_period
 from infra.store.users import StoredUsers, load_served_users
 from policy.features.base import FeatureSet
 from policy.model import Model
@@ -24,6 +25,7 @@ from schemas.config import Config
 from schemas.config.loop import EXTERNAL
 from schemas.joining import EVERYONE, Cooldown, user_digest
 from schemas.log import Item, User
+from schemas.monitoring import Period
 from streams.stages.decide import Decider, Served
 from streams.stages.learn import model_version
 
@@ -36,7 +38,10 @@ _RETRY_AFTER = 1.0
 
 @dataclass
 class _Update:
+    """What changed in the database since the last look."""
+
     sequence: int
+    period: Period | None = None  # the split to follow
     items: list[Item] = field(default_factory=list)
     users: list[str] = field(default_factory=list)  # digests
     cooldowns: list[Cooldown] = field(default_factory=list)
@@ -61,11 +66,7 @@ class ServingReplica:
         self.followed: dict[str, StoredModel] = {}
         self.is_cut_off = False
         self._database, self._most_users = database, config.worker.cached_users
-        self._names = [
-            name
-            for name, each in config.policies.items()
-            if each.kind != EXTERNAL and (each.share or shadows)
-        ]
+        self._policies, self._shadows, self._own_split = config.policies, shadows, self.decider.split
         self._threads = ThreadPoolExecutor(2, "follower")
         self._users: OrderedDict[str, str] = OrderedDict()  # by digest, least recently served first
         self._stale: set[str] = set()
@@ -96,7 +97,7 @@ class ServingReplica:
             self._collect(within)
 
     def load_users(self, user_ids: Iterable[str | None]) -> None:
-        """Call it before deciding for these users."""
+        """Loads the rows of users, and of sessions by their keys. Call it before deciding for them."""
         digests = {user_digest(user_id): user_id for user_id in user_ids if user_id is not None}
         for digest, user_id in digests.items():
             if digest not in self._users:
@@ -144,9 +145,15 @@ class ServingReplica:
                 update.items = catalog.items_since(connection, self.sequence)
                 update.users = catalog.users_since(connection, self.sequence)
                 update.cooldowns = catalog.cooldowns_since(connection, self.sequence)
-            for name, stored in live_models(connection).items():
-                mine = self.followed.get(name)
-                if name not in self._names or (mine and mine.position == stored.position):
+            live, period = live_models(connection), latest_period(connection)
+            if period and period.shares.keys() <= self._policies.keys() & live.keys():
+                update.period = period
+            shares = update.period.shares if update.period else self._own_split[0]
+            for name, stored in live.items():
+                mine, policy = self.followed.get(name), self._policies.get(name)
+                if not policy or policy.kind == EXTERNAL or not (mine or self._shadows or name in shares):
+                    continue
+                if mine and mine.position == stored.position:
                     continue
                 if (
                     mine
@@ -191,6 +198,7 @@ class ServingReplica:
             model.state.now = stored.event_time
             decider.served[stored.name] = Served(model, model_version(stored.generation, stored.sequence))
             self.followed[stored.name] = stored
+        decider.split = (update.period.shares, update.period.salt) if update.period else self._own_split
 
     def _apply_rows(self, model: Model, rows: list[Row]) -> None:
         tables = model.state.tables

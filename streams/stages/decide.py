@@ -1,6 +1,5 @@
 """The decide stage: answers a request with a ranked, explained slate."""
 
-import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,83 +7,95 @@ from typing import Any, NamedTuple
 import numpy as np
 from xxhash import xxh3_128_intdigest
 
-from policy.arrays import Floats, Rows, Vectors
-from policy.assignment import assign
+from policy.arrays import Vectors
+from policy.assignment import assign, unit_of
 from policy.bandits.registry import epsilon_of
-from policy.base import Query
 from policy.clouds.clouds import CloudRules
 from policy.features.base import FeatureSet
 from policy.model import Model
-from policy.retrieval.catalog import NO_AUTHOR, Catalog
-from policy.sampling import sample
-from policy.selection import select
+from policy.next_item import Profile
+from policy.ranking import Choice, Ranking, profile_of, rank
+from policy.retrieval.catalog import Catalog
+from policy.retrieval.retriever import Search
 from schemas.config import Config
-from schemas.config.loop import EXTERNAL
+from schemas.config.loop import EXTERNAL, SlateConfig
 from schemas.events import SCHEMA_VERSION, Request
-from schemas.joining import Cooldown
 from schemas.log import DecisionRecord, Trace
 from schemas.times import format_time
-from streams.stages.intake import present
+from streams.stages.candidates import CandidateFinder, visitor_keys, visitor_of
+from streams.stages.cooldowns import CooldownRules
+from streams.stages.intake import known_placement, model_context
 from streams.stages.user_cache import UserCache
-
-logger = logging.getLogger(__name__)
-
-# Past this many live items per candidate, a request seldom meets the best ones.
-_THIN_SAMPLE = 50
 
 
 @dataclass
 class Served:
+    """A model that answers requests, and the version that its decisions name."""
+
     model: Model
     version: str
 
 
 class Answer(NamedTuple):
+    """A decision, and what it saw."""
+
     event: dict[str, Any]  # as `schemas.events.Decision`, ready for JSON
     trace: Trace | None  # None where the platform's own ranker is to answer
 
 
-class _Drawn(NamedTuple):
-    """A request whose candidates are drawn."""
+class _Retrieved(NamedTuple):
+    """A request whose candidates are found."""
 
     request: Request
     policy: str
+    slate: SlateConfig
     context: dict[str, Any]
     users: dict[str, Vectors]  # by feature set
-    query: Query
-    rows: Rows  # the candidates' in the catalogue
-    from_pool: bool
+    profile: Profile
+    choice: Choice
+    search: Search | None
+    rng: np.random.Generator
 
 
 class Decider:
-    """It keeps nothing of its own: its driver fills `catalog`, `user_cache` and `served`."""
+    """Turns requests into decisions. Its driver fills `catalog`, `user_cache` and `served`."""
 
     def __init__(
         self, config: Config, feature_sets: Mapping[str, FeatureSet], served: dict[str, Served]
     ) -> None:
-        self._config, self._slate = config, config.slate
+        self._config = config
         self._feature_sets = {features.key: features for features in feature_sets.values()}
-        self._shares = {name: policy.share for name, policy in config.policies.items() if policy.share > 0}
         self._epsilons = {name: epsilon_of(policy) for name, policy in config.policies.items()}
-        self._cloud_rules = CloudRules(config.clouds)
+        self._cloud_rules, self._cooldown_rules = CloudRules(config.clouds), CooldownRules(config)
+        self._holds_back_shown = any(each.shown_cooldown for each in config.slates)
         self._rngs: list[np.random.Generator] = []
-        self._warned = False
-        self.thin_pool = 0  # the pool's size, while it dwarfs the sample
         self.catalog = Catalog(self._feature_sets.values())
         self.user_cache = UserCache()
+        self.finder = CandidateFinder(self.catalog, self.user_cache)
         self.served = served
+        # The shares above zero and the salt, by which visitors are assigned to policies.
+        self.split = (
+            {name: policy.share for name, policy in config.policies.items() if policy.share > 0},
+            config.experiment.salt,
+        )
 
     @property
     def visitors(self) -> UserCache:
         """The name that `user_cache` had in 0.1.0."""
         return self.user_cache
 
+    @property
+    def thin_pool(self) -> int:
+        return self.finder.thin_pool
+
     def policy_for(self, request: Request) -> str:
-        if len(self._shares) == 1:
-            return next(iter(self._shares))
-        return assign(request.user_id or request.request_id, self._shares, self._config.experiment.salt)
+        shares, salt = self.split
+        if len(shares) == 1:
+            return next(iter(shares))
+        return assign(unit_of(request.user_id, request.session_id, request.request_id), shares, salt)
 
     def decide(self, request: Request) -> Answer:
+        """Raises `BadRecord` for a placement that is not configured."""
         return self.decide_all([request])[0]
 
     def decide_all(self, requests: Sequence[Request], *, for_wire: bool = False) -> list[Answer]:
@@ -92,14 +103,12 @@ class Decider:
 
         With `for_wire` the clouds are JSON already, so the events are only good for encoding.
         """
-        cooldown, answers = self._slate.shown_cooldown, []
-        for run in _one_for_each_user(requests) if cooldown else [requests]:
+        answers = []
+        for run in _one_for_each_visitor(requests) if self._holds_back_shown else [requests]:
             for answer in self._answer_all([(each, self.policy_for(each)) for each in run], for_wire):
                 # The join tells the other deciders. This one need not wait to hear it.
-                if cooldown and answer.trace and (shown := answer.trace.shown).user_id is not None:
-                    self.user_cache.start_cooldown(
-                        Cooldown(shown.user_id, shown.item_ids, shown.time + cooldown)
-                    )
+                for cooldown in self._cooldown_rules.shown(answer.trace.shown) if answer.trace else ():
+                    self.user_cache.start_cooldown(cooldown)
                 answers.append(answer)
         return answers
 
@@ -110,138 +119,151 @@ class Decider:
     def _answer_all(self, asked: list[tuple[Request, str]], for_wire: bool) -> list[Answer]:
         """Step by step for all, since scoring sweeps the processor's cache and slows whatever follows it."""
         self._rngs += [np.random.default_rng(0) for _ in range(len(self._rngs), len(asked))]
-        drawn = [self._draw(*each, rng) for each, rng in zip(asked, self._rngs, strict=False)]
-        scores = iter([self._score(each) for each in drawn if each])
+        found = [self._retrieve(*each, rng) for each, rng in zip(asked, self._rngs, strict=False)]
+        rankings = iter([self._rank(each) for each in found if each])
         return [
-            self._answer(each, next(scores), for_wire)
+            self._answer(each, next(rankings), for_wire)
             if each
-            else Answer(_decision(request, policy, EXTERNAL, []) | {"external": True}, None)
-            for (request, policy), each in zip(asked, drawn, strict=True)
+            else Answer(self._decision(request, policy, EXTERNAL, []) | {"external": True}, None)
+            for (request, policy), each in zip(asked, found, strict=True)
         ]
 
-    def _draw(self, request: Request, policy: str, rng: np.random.Generator) -> _Drawn | None:
+    def _retrieve(self, request: Request, policy: str, rng: np.random.Generator) -> _Retrieved | None:
         """None where the platform's own ranker is to answer."""
-        assert request.time is not None
-        if self._config.policies[policy].kind == EXTERNAL:
+        config, time = self._config, request.time
+        assert time is not None
+        kind = config.policies[policy].kind
+        if kind == EXTERNAL:
             return None
-        features = self.served[policy].model.spec.features
-        context, profile = present(request.context), self.user_cache.features(request.user_id)
-        users = {key: each.user(profile, context, request.time) for key, each in self._feature_sets.items()}
-        given_ids, rows = self._candidate_rows(request, request.time, seeded(rng, request.request_id))
-        candidates = self.catalog.candidates(features, rows, given_ids)
-        query = Query(request.user_id, users[features], candidates, rng)
-        return _Drawn(request, policy, context, users, query, rows, given_ids is None)
-
-    def _score(self, drawn: _Drawn) -> Floats:
-        return self.served[drawn.policy].model.policy.score(drawn.query) if len(drawn.rows) else np.empty(0)
-
-    def _answer(self, drawn: _Drawn, scores: Floats, for_wire: bool) -> Answer:
-        request, policy, context, users, query, rows, from_pool = drawn
-        assert request.time is not None
-        served, catalog, candidates, rng = self.served[policy], self.catalog, query.candidates, query.rng
-        if not np.isfinite(scores.sum()):
-            scores = np.nan_to_num(scores)
-        if self._slate.max_per_author:
-            kept = _best_of_each_author(scores, catalog.authors(rows), self._slate.max_per_author, rng)
-            candidates, scores, rows = candidates.take(kept), scores[kept], rows[kept]
-
-        chosen, probabilities, explored = select(
-            scores, request.size or self._slate.size, self._epsilons[policy], rng
+        placement = known_placement(request.placement, config.placements)
+        slate = config.placements[placement] if placement else config.slate
+        context, known = model_context(request.context, placement), self.user_cache.features(request.user_id)
+        users = {key: each.user(known, context, time) for key, each in self._feature_sets.items()}
+        model, visitor = self.served[policy].model, visitor_of(request)
+        profile = profile_of(model, self.catalog, visitor, time)
+        size = request.size or slate.size
+        choice = Choice(visitor, time, placement, size, np.empty(0, np.intp), None, {}, slate.caps)
+        search = self.finder.find(
+            request,
+            slate,
+            choice,
+            policy,
+            model,
+            profile,
+            users[model.spec.features],
+            seeded(rng, request.request_id),
+            explores=self._epsilons[policy] > 0 or kind == "uniform",
         )
-        slate = candidates.take(chosen)
+        return _Retrieved(request, policy, slate, context, users, profile, choice, search, rng)
+
+    def _rank(self, found: _Retrieved) -> Ranking:
+        model, epsilon = self.served[found.policy].model, self._epsilons[found.policy]
+        choice, user = found.choice, found.users[model.spec.features]
+        for rounds_left in range(choice.size, -1, -1):
+            ranking = rank(model, epsilon, self.catalog, choice, found.profile, user, found.rng)
+            if not (
+                rounds_left
+                and choice.caps
+                and found.search
+                and len(ranking.slates) < choice.size
+                and self.finder.widen(found.search, choice, ranking.slates.within_caps, found.rng)
+            ):
+                break
+        return ranking
+
+    def _answer(self, found: _Retrieved, ranking: Ranking, for_wire: bool) -> Answer:
+        request, choice, served, catalog = (
+            found.request,
+            found.choice,
+            self.served[found.policy],
+            self.catalog,
+        )
+        query, scores, slates = ranking
+        assert query.priors is not None
+        chosen, probabilities, explored = slates.select()
+        slate, pinned = query.candidates.take(chosen), [at + 1 for at in slates.pinned_positions]
         item_ids, positions = slate.ids(), list(range(1, len(chosen) + 1))
-        clouds: Sequence[object] = [[]] * len(chosen)
-        if item_ids and (size := self._slate.explanation_tags):
+        clouds: Sequence[object] = [[] for _ in item_ids]
+        if item_ids and (size := found.slate.explanation_tags):
             explain = served.model.clouds.explain_as_json if for_wire else served.model.clouds.explain
             clouds = explain(request.user_id, query.user_vector, slate, size, self._cloud_rules)
+        reasons: Sequence[list[str]] = [[] for _ in item_ids]
+        if item_ids and len(found.profile.history) and not request.similar_to:
+            reasons = served.model.next_item.because(found.profile, slate)
+        columns = item_ids, positions, scores[chosen].tolist(), probabilities, explored, reasons, clouds
         items = [
             {
                 "item_id": item_id,
                 "position": at,
                 "score": score,
                 "probability": chance,
-                "explored": random,
+                "explored": at_random,
+                "pinned": at in pinned,
+                "because": [] if at_random or at in pinned else because,
                 "tags": tags,
             }
-            for item_id, at, score, chance, random, tags in zip(
-                item_ids, positions, scores[chosen].tolist(), probabilities, explored, clouds, strict=True
-            )
+            for item_id, at, score, chance, at_random, because, tags in zip(*columns, strict=True)
         ]
-        vectors = {
-            key: (user.tobytes(), catalog.vectors(key, rows[chosen]).tobytes()) for key, user in users.items()
-        }
         shown = DecisionRecord(
-            request.request_id, request.user_id, policy, request.time, item_ids, positions, vectors, context
+            request.request_id,
+            request.user_id,
+            found.policy,
+            choice.time,
+            item_ids,
+            positions,
+            {
+                key: (user.tobytes(), catalog.vectors(key, choice.rows[chosen]).tobytes())
+                for key, user in found.users.items()
+            },
+            found.context,
+            request.session_id,
+            choice.placement,
+            query.priors[chosen].tolist(),
         )
-        trace = Trace(shown, catalog.numbers(rows)) if from_pool else Trace(shown, b"", candidates.ids())
-        return Answer(_decision(request, policy, served.version, items), trace)
+        trace = Trace(
+            shown,
+            catalog.numbers(choice.rows) if choice.given_ids is None else b"",
+            choice.given_ids or [],
+            pinned,
+            dict(choice.caps),
+            list(choice.visitor.recent_items),
+            list(choice.visitor.similar_to),
+        )
+        return Answer(self._decision(request, found.policy, served.version, items), trace)
 
-    def _candidate_rows(
-        self, request: Request, time: float, rng: np.random.Generator
-    ) -> tuple[list[str] | None, Rows]:
-        catalog, slate = self.catalog, self._slate
-        own = catalog.rows_by(request.user_id)
-        if request.candidates is not None:
-            excluded = set(request.exclude or ())
-            return catalog.given([each for each in request.candidates if each not in excluded], own)
-        pool = catalog.pool(None if slate.max_item_age is None else time - slate.max_item_age)
-        self.thin_pool = len(pool) if len(pool) > _THIN_SAMPLE * slate.candidates else 0
-        if self.thin_pool and not self._warned:
-            self._warned = True
-            logger.warning(
-                "The pool has %d items and a request samples only %d, so it seldom meets the best ones. "
-                "Raise slate.candidates, set slate.max_item_age, or send candidates with each request.",
-                len(pool),
-                slate.candidates,
-            )
-        blocked = (
-            catalog.rows_of([*(request.exclude or ()), *self.user_cache.cooling_down(request.user_id, time)])
-            | own
-        )
-        return None, sample(
-            pool,
-            max(slate.candidates, request.size or slate.size),
-            np.fromiter(blocked, np.intp, len(blocked)),
-            rng,
-        )
+    def _decision(
+        self, request: Request, policy: str, version: str, items: list[dict[str, Any]]
+    ) -> dict[str, Any]:
+        assert request.time is not None
+        placement = known_placement(request.placement, self._config.placements)
+        where = {"session_id": request.session_id, "placement": placement}
+        return {
+            "type": "decision",
+            "schema_version": SCHEMA_VERSION,
+            "request_id": request.request_id,
+            "user_id": request.user_id,
+            **{name: value for name, value in where.items() if value is not None},
+            "time": format_time(request.time),
+            "policy": policy,
+            "model_version": version,
+            "items": items,
+        }
 
 
 def seeded(rng: np.random.Generator, request_id: str) -> np.random.Generator:
-    """Setting a generator's state takes a tenth of the time of making a new one."""
+    """Seeds `rng` from an id and returns it, in a tenth of the time of making a new generator."""
     state = {"state": xxh3_128_intdigest(request_id.encode()), "inc": 1}
     rng.bit_generator.state = {"bit_generator": "PCG64", "state": state, "has_uint32": 0, "uinteger": 0}
     return rng
 
 
-def _one_for_each_user(requests: Sequence[Request]) -> Iterator[Sequence[Request]]:
-    """Runs of them in which no user comes twice."""
+def _one_for_each_visitor(requests: Sequence[Request]) -> Iterator[Sequence[Request]]:
+    """Splits the requests into runs in which no user or session comes twice."""
     first = 0
-    users: set[str | None] = set()
+    visitors: set[str] = set()
     for place, request in enumerate(requests):
-        if request.user_id in users and request.user_id is not None:
+        if not visitors.isdisjoint(keys := visitor_keys(request)):
             yield requests[first:place]
-            first, users = place, set()
-        users.add(request.user_id)
+            first, visitors = place, set()
+        visitors.update(keys)
     yield requests[first:]
-
-
-def _best_of_each_author(scores: Floats, authors: Rows, most: int, rng: np.random.Generator) -> Rows:
-    """The cap narrows the candidates before the slate is drawn, so that its probabilities stay true."""
-    order = np.lexsort((rng.random(len(scores)), -scores, authors))
-    grouped = authors[order]
-    rank = np.arange(len(order)) - grouped.searchsorted(grouped)
-    return np.sort(order[(rank < most) | (grouped == NO_AUTHOR)])
-
-
-def _decision(request: Request, policy: str, version: str, items: list[dict[str, Any]]) -> dict[str, Any]:
-    assert request.time is not None
-    return {
-        "type": "decision",
-        "schema_version": SCHEMA_VERSION,
-        "request_id": request.request_id,
-        "user_id": request.user_id,
-        "time": format_time(request.time),
-        "policy": policy,
-        "model_version": version,
-        "items": items,
-    }

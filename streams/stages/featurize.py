@@ -1,6 +1,6 @@
 """The featurize stage: merges item and user events into what is known, and makes items' vectors."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 from msgspec.structs import replace
@@ -19,7 +19,13 @@ class Featurizer:
         self.feature_sets = {features.key: features for features in feature_sets}
 
     def merge_item(
-        self, known: Item | None, event: ItemEvent, tally: Tally, *, tombstone: bool = False
+        self,
+        known: Item | None,
+        event: ItemEvent,
+        tally: Tally,
+        *,
+        tombstone: bool = False,
+        filter_only: Collection[str] = (),
     ) -> Item:
         assert event.time is not None
         if known is None or known.deleted or tombstone or (known.implied and not known.removed):
@@ -28,7 +34,9 @@ class Featurizer:
         else:
             item = replace(known, time=event.time)
         given = event.model_fields_set
-        item.features = _merge_features(item.features, event)
+        merged = _merge_features(item.features | item.attributes, event)
+        item.attributes = {name: merged.pop(name) for name in filter_only if name in merged}
+        item.features = merged
         if "image" in given and event.image != item.image:
             item.image_embeddings = {}
         for name in given & {"published", "title", "author_id", "image"}:

@@ -24,6 +24,7 @@ from streams.serving.head_start import HeadStart
 from streams.serving.latency import Latencies
 from streams.serving.publishing import publish_answer
 from streams.serving.replica import ServingReplica
+from streams.stages.candidates import visitor_keys
 from streams.stages.intake import BadRecord, Intake
 
 # Under a backlog, each request to the broker then carries many decisions.
@@ -115,7 +116,7 @@ class DecideTask(Task):
         if requests:
             self._head_start.grant()
         self.replica.refresh()
-        self.replica.load_users(request.user_id for _, request in requests)
+        self.replica.load_users(key for _, request in requests for key in visitor_keys(request))
         for first in range(0, len(requests), _PUBLISHED_TOGETHER):
             self._answer(requests[first : first + _PUBLISHED_TOGETHER])
         for at, (_, reached) in batch.spans.items():

@@ -13,6 +13,7 @@ from streams.serving.head_start import HeadStart
 from streams.serving.publishing import publish_answer
 from streams.serving.replica import ServingReplica
 from streams.serving.shared_decider import SharedDecider
+from streams.stages.candidates import visitor_keys
 from streams.stages.decide import Answer
 from streams.web.gateway.bodies import Refused
 from streams.web.gateway.delivery import Delivery
@@ -79,7 +80,7 @@ class Ranker:
     def _decide(self, request: Request, replica: ServingReplica) -> Answer:
         if request.candidates is None:
             self._head_start.grant(self._within / 4)
-        replica.load_users([request.user_id])
+        replica.load_users(visitor_keys(request))
         return replica.decider.decide(request)
 
     def _featurized(self) -> dict[Partition, Progress]:
