@@ -12,7 +12,7 @@ from aiokafka.errors import CommitFailedError, IllegalStateError, KafkaError, Un
 from infra.kafka.cluster import KafkaDown, Partition
 from infra.kafka.faust_adapter import App
 from infra.kafka.task import Batch, Reposition, Task
-from infra.store.database import DatabaseDown
+from infra.store.database import DatabaseDown, TransactionTimeout
 from schemas.config.servers import KafkaConfig
 from schemas.errors import UserError
 
@@ -21,6 +21,8 @@ T = TypeVar("T")
 
 _COMMIT_EVERY = 1.0
 _RETRY_AFTER = 0.5
+# A batch that times out is cut to a quarter, and the limit then grows by this factor with each that succeeds.
+_REGROWTH = 1.25
 # Faust empties its queues in a rebalance. A batch that has not reached the agent by then is fetched again.
 _HAND_OVER = 1.0
 
@@ -50,6 +52,7 @@ class Agent:
         self._busy = False
         self._done = asyncio.Event()
         self._not_before = 0.0
+        self._most_records: float = task.most_records  # fewer after a batch that took too long
         self._committed: dict[Partition, int] = {}
         self._committer: asyncio.Task[None] | None = None
 
@@ -100,11 +103,15 @@ class Agent:
         try:
             await self._on_thread(self.task.handle, batch)
         except Exception as error:
+            if isinstance(error, TransactionTimeout) and batch.records:
+                self._most_records = max(1, len(batch.records) // 4)
             self._setback(error)
         else:
+            if batch.records:
+                self._most_records = min(self._most_records * _REGROWTH, self.task.most_records)
             if self.positions is not None:
                 self.positions |= {partition: reached for partition, (_, reached) in batch.spans.items()}
-            if len(batch.records) < self.task.most_records // 4:
+            if len(batch.records) < self._most_records // 4:
                 self._not_before = began + self.task.linger
             self._recovered()
         finally:
@@ -140,7 +147,8 @@ class Agent:
         if epoch != consumer.epoch:
             return Batch([], {})
         positions = dict(self.positions)
-        batch = await consumer.fetch(positions, task.wait, 1 if task.paused else task.most_records)
+        most = 1 if task.paused else min(int(self._most_records), task.most_records)
+        batch = await consumer.fetch(positions, task.wait, most)
         if epoch == consumer.epoch:
             await self._refuse_lost_records(batch)
         if task.paused:

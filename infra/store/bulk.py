@@ -1,13 +1,19 @@
 """Many rows at a time, by each database's quickest way."""
 
+import time
 from collections.abc import Collection, Iterable, Sequence
 from functools import cache
+from itertools import islice
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import ColumnElement, Connection, Table
 from sqlalchemy.dialects import postgresql, sqlite
 
+from schemas import timing
+
+# One COPY lasts at most this share of the time after which its worker would be taken for frozen.
+_COPY_SHARE = 0.1
 _POSTGRES_TYPES = {str: "text", int: "int8", float: "float8", bytes: "bytea", bool: "bool"}
 
 
@@ -41,10 +47,16 @@ def append(connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]]
         return
     statement, types = _copy_statement(table)
     driver: Any = connection.connection.driver_connection
-    with driver.cursor() as cursor, cursor.copy(statement) as copy:
-        copy.set_types(types)
-        for row in rows:
-            copy.write_row(row)
+    done = 0
+    while done < len(rows):
+        with driver.cursor() as cursor, cursor.copy(statement) as copy:
+            copy.set_types(types)
+            until = time.monotonic() + timing.TRANSACTION_IDLE * _COPY_SHARE
+            for row in islice(rows, done, None):
+                copy.write_row(row)
+                done += 1
+                if time.monotonic() > until:
+                    break
 
 
 def replace(

@@ -1,5 +1,6 @@
 """Brings the database to this release's format, and refuses one that is at another."""
 
+import logging
 from functools import cache
 from pathlib import Path
 
@@ -10,6 +11,9 @@ from infra.store.database import Database
 from infra.store.tables import metadata
 from schemas.errors import UserError
 
+logger = logging.getLogger(__name__)
+
+_ENCODINGS = ("UTF8", "SQL_ASCII")  # the latter stores any bytes
 _SCRIPTS = Path(__file__).with_name("migrations")
 _VERSION = sa.table("slateloop_version", sa.column("version_num", sa.Text))
 _MIGRATION_LOCK = 0x736C617465  # any number that other programs are unlikely to choose
@@ -25,11 +29,14 @@ def migrate(database: Database) -> None:
     """Safe to repeat, and to run from several processes at once."""
     with database.write() as connection:
         if database.is_postgres:
+            connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
             connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
             # Asking first spares a role that owns its schema the right to create one.
             if database.schema and not sa.inspect(connection).has_schema(database.schema):
                 connection.execute(sa.schema.CreateSchema(database.schema))
         revision = _revision(database, connection)
+        if database.is_postgres:
+            _check_encoding(database, connection, is_new=revision is None)
         if revision is None and (taken := metadata.tables.keys() & sa.inspect(connection).get_table_names()):
             raise UserError(
                 f"the database at {database} has another program's table {min(taken)}; "
@@ -45,6 +52,15 @@ def require_current(database: Database) -> None:
     if revision != revisions()[0]:
         state = "is not set up" if revision is None else f"has the older format {revision}"
         raise UserError(f"the database at {database} {state}; run `slateloop init`")
+
+
+def _check_encoding(database: Database, connection: Connection, *, is_new: bool) -> None:
+    encoding = connection.exec_driver_sql("SHOW server_encoding").scalar()
+    if encoding not in _ENCODINGS:
+        fault = f"the database at {database} is encoded as {encoding}, which cannot hold every id or tag"
+        if is_new:
+            raise UserError(f"{fault}; create one with ENCODING 'UTF8'")
+        logger.warning("%s; move it to one with ENCODING 'UTF8'", fault)
 
 
 def _upgrade(connection: Connection) -> None:

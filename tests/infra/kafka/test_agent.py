@@ -10,7 +10,7 @@ from infra.kafka.agent import Agent
 from infra.kafka.cluster import Cluster
 from infra.kafka.publisher import Publisher
 from infra.kafka.task import Task
-from infra.store.database import DatabaseDown
+from infra.store.database import DatabaseDown, TransactionTimeout
 from streams.settings import check_config
 
 
@@ -94,6 +94,18 @@ def test_a_batch_comes_again_after_an_outage(kafka, tmp_path):
 
     asyncio.run(run())
     assert (task.batches, len(task.committed)) == ([VALUES], 2)
+
+
+def test_a_batch_that_times_out_comes_again_in_smaller_ones(kafka, tmp_path):
+    task = Recording(kafka.topic("items"), faults=[TransactionTimeout("too slow")])
+
+    async def run():
+        async with running(kafka, task, tmp_path):
+            await until(lambda: task.next == len(VALUES))
+
+    asyncio.run(run())
+    assert task.batches[0] == VALUES[:1]
+    assert [value for batch in task.batches for value in batch] == VALUES
 
 
 @pytest.mark.parametrize(
