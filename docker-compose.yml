@@ -1,6 +1,8 @@
 # One Kafka node, Postgres and a worker, for one machine. Every port is published on loopback only.
 x-slateloop: &slateloop
   build: .
+  # A worker may need 20 s to finish its batches, and the default is 10.
+  stop_grace_period: 30s
   environment:
     SLATELOOP_KAFKA: kafka:19092
     SLATELOOP_DATABASE_URL: postgresql://slateloop:slateloop@postgres:5432/slateloop

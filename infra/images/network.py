@@ -24,6 +24,23 @@ from schemas.errors import UserError, suggest
 _LONGEST_SIDE = {"efficientnet_b7": 600}
 _WIDEST_ASPECT = 8
 _INCEPTIONS = ("googlenet", "inception_v3")
+# timm's layers of EfficientNet, with torchvision's names. The first stage's blocks have no expansion.
+_TIMM_ENDS = {
+    "conv_stem": "features.0.0", "bn1": "features.0.1",
+    "conv_head": "features.8.0", "bn2": "features.8.1",
+    "classifier": "classifier.1",
+}  # fmt: skip
+_TIMM_FIRST_BLOCKS = {
+    "conv_dw": "0.0", "bn1": "0.1",
+    "se.conv_reduce": "1.fc1", "se.conv_expand": "1.fc2",
+    "conv_pw": "2.0", "bn2": "2.1",
+}  # fmt: skip
+_TIMM_BLOCKS = {
+    "conv_pw": "0.0", "bn1": "0.1",
+    "conv_dw": "1.0", "bn2": "1.1",
+    "se.conv_reduce": "2.fc1", "se.conv_expand": "2.fc2",
+    "conv_pwl": "3.0", "bn3": "3.1",
+}  # fmt: skip
 
 
 class Network:
@@ -114,6 +131,8 @@ def _from_file(model: str, path: Path) -> nn.Module:
     module: nn.Module = models.get_model(model, weights=None, **options)
     # The head is not used, so one that was tuned to other classes does no harm.
     head = _remove_head(module)
+    if model.startswith("efficientnet_b") and "conv_stem.weight" in state:
+        state = {_from_timm(name): tensor for name, tensor in state.items()}
     try:
         module.load_state_dict(
             {name: tensor for name, tensor in state.items() if not name.startswith(f"{head}.")}
@@ -121,11 +140,22 @@ def _from_file(model: str, path: Path) -> nn.Module:
     except RuntimeError:
         raise UserError(
             f"features.image.weights: {path} does not fit torchvision's {model}; "
-            "set features.image.model to the network that it was saved from"
+            "set features.image.model to the network that it was saved from. Of timm's checkpoints, "
+            "those of ResNet and of EfficientNet B0 to B7 fit"
         ) from None
     if not all(tensor.isfinite().all() for tensor in module.state_dict().values()):
         raise UserError(f"features.image.weights: {path} holds weights that are not finite; use another file")
     return module
+
+
+def _from_timm(name: str) -> str:
+    """torchvision's name for a tensor of timm's EfficientNet, which is the same network."""
+    layer, _, tensor = name.rpartition(".")
+    if not layer.startswith("blocks."):
+        return f"{_TIMM_ENDS.get(layer, layer)}.{tensor}"
+    _, stage, block, layer = layer.split(".", 3)
+    layers = _TIMM_FIRST_BLOCKS if stage == "0" else _TIMM_BLOCKS
+    return f"features.{int(stage) + 1}.{block}.block.{layers.get(layer, layer)}.{tensor}"
 
 
 def _remove_head(module: nn.Module) -> str:

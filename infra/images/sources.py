@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import quote
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from yarl import URL
@@ -14,8 +15,9 @@ from schemas.config.features import ImageConfig
 
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*://|data:", re.IGNORECASE)
 _REDIRECTS = 5
-# A catalogue often announces an item a moment before its picture is published, hence 404.
-_PASSING_STATUSES = (404, 408, 425, 429)
+# A catalogue often announces an item a moment before its picture is published, hence 404, for which S3
+# says 403 to whoever may not list the bucket.
+_PASSING_STATUSES = (403, 404, 408, 425, 429)
 
 
 def read_images(images: Iterable[str], config: ImageConfig) -> dict[str, bytes | ImageError]:
@@ -98,7 +100,7 @@ async def _follow(session: aiohttp.ClientSession, url: URL, config: ImageConfig)
             raise ImageError("only http and https URLs are fetched")
         if not is_allowed(url, config.hosts):
             raise ImageError(f"the host {url.host_port_subcomponent} is not in features.image.hosts")
-        async with session.get(url, allow_redirects=False) as response:
+        async with session.get(url, allow_redirects=False, proxy=_proxy_for(url)) as response:
             status = response.status
             if status in (301, 302, 303, 307, 308) and "Location" in response.headers:
                 url = url.join(_as_written(response.headers["Location"]))
@@ -113,6 +115,14 @@ async def _follow(session: aiohttp.ClientSession, url: URL, config: ImageConfig)
                 _check_length(len(data), config.max_bytes)
             return bytes(data)
     raise ImageError(f"it redirects more than {_REDIRECTS} times")
+
+
+def _proxy_for(url: URL) -> str | None:
+    """What HTTPS_PROXY, HTTP_PROXY and NO_PROXY say. aiohttp's `trust_env` would also send passwords from .netrc."""
+    proxy = getproxies().get(url.scheme)
+    if not proxy or proxy_bypass(url.host_port_subcomponent or ""):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 def _as_written(text: str) -> URL:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -52,7 +53,7 @@ class Agent:
         self._busy = False
         self._done = asyncio.Event()
         self._not_before = 0.0
-        self._most_records: float = task.most_records  # fewer after a batch that took too long
+        self._full_batch = task.most_records
         self._committed: dict[Partition, int] = {}
         self._committer: asyncio.Task[None] | None = None
 
@@ -99,20 +100,19 @@ class Agent:
         if batch is not self._offered or self._stopping:
             return
         self._offered, self._busy = None, True
-        began = time.monotonic()
+        task, began = self.task, time.monotonic()
         try:
-            await self._on_thread(self.task.handle, batch)
+            await self._on_thread(task.handle, batch)
         except Exception as error:
-            if isinstance(error, TransactionTimeout) and batch.records:
-                self._most_records = max(1, len(batch.records) // 4)
+            if isinstance(error, TransactionTimeout):
+                task.most_records = max(1, (len(batch.records) or task.most_records) // 4)
             self._setback(error)
         else:
-            if batch.records:
-                self._most_records = min(self._most_records * _REGROWTH, self.task.most_records)
+            task.most_records = min(math.ceil(task.most_records * _REGROWTH), self._full_batch)
             if self.positions is not None:
                 self.positions |= {partition: reached for partition, (_, reached) in batch.spans.items()}
-            if len(batch.records) < self._most_records // 4:
-                self._not_before = began + self.task.linger
+            if len(batch.records) < task.most_records // 4:
+                self._not_before = began + task.linger
             self._recovered()
         finally:
             self._busy = False
@@ -147,8 +147,7 @@ class Agent:
         if epoch != consumer.epoch:
             return Batch([], {})
         positions = dict(self.positions)
-        most = 1 if task.paused else min(int(self._most_records), task.most_records)
-        batch = await consumer.fetch(positions, task.wait, most)
+        batch = await consumer.fetch(positions, task.wait, 1 if task.paused else task.most_records)
         if epoch == consumer.epoch:
             await self._refuse_lost_records(batch)
         if task.paused:

@@ -1,6 +1,7 @@
 """Our configuration in the words of the two client libraries."""
 
 import logging
+import ssl
 from typing import Any
 
 from schemas.config.servers import KafkaConfig
@@ -56,7 +57,7 @@ def reader_settings(config: KafkaConfig) -> dict[str, Any]:
 
 def aiokafka_settings(config: KafkaConfig) -> dict[str, Any]:
     settings: dict[str, Any] = {
-        "bootstrap_servers": [server.strip() for server in config.bootstrap.split(",")],
+        "bootstrap_servers": config.bootstrap.split(","),
         "client_id": "slateloop",
         "security_protocol": config.security_protocol,
     }
@@ -69,7 +70,10 @@ def aiokafka_settings(config: KafkaConfig) -> dict[str, Any]:
     if config.security_protocol.endswith("SSL"):
         from aiokafka.helpers import create_ssl_context  # slow to import, and only a worker needs it
 
-        settings["ssl_context"] = create_ssl_context(
+        context = create_ssl_context(
             cafile=config.ca_file, certfile=config.cert_file, keyfile=config.key_file
         )
+        # Python 3.13 asks for extensions that home-made authorities lack, and librdkafka and Java do not.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        settings["ssl_context"] = context
     return settings

@@ -31,7 +31,7 @@ class Task(ABC):
     linger = (
         0.0  # the shortest time between two batches that are not full, which spreads a transaction's cost
     )
-    most_records = 2000
+    most_records = 2000  # in a batch. Its agent lowers it for a while after a `TransactionTimeout`
     paused = False  # only empty batches come
 
     @abstractmethod

@@ -15,6 +15,35 @@ tests:
         eval_time: 15m
         exp_samples: [{labels: '{job="slateloop-worker",instance="w",severity="warning"}', value: 1}]
 
+  - name: DNS drops a worker, and later the last one
+    interval: 1m
+    input_series:
+      - {series: 'up{job="slateloop-worker",instance="a"}', values: 1x59 stale}
+      - {series: 'up{job="slateloop-worker",instance="b"}', values: 1x129 stale}
+    promql_expr_test:
+      - expr: ALERTS{alertname="SlateloopProcessDown", alertstate="firing"}
+        eval_time: 59m
+        exp_samples: []
+      - expr: sum without (alertname, alertstate) (ALERTS{alertname="SlateloopProcessDown", alertstate="firing"})
+        eval_time: 65m
+        exp_samples: [{labels: '{job="slateloop-worker",severity="warning"}', value: 1}]
+      - expr: ALERTS{alertname="SlateloopProcessDown", alertstate="firing"}
+        eval_time: 100m
+        exp_samples: []
+      - expr: sum without (alertname, alertstate) (ALERTS{alertname="SlateloopProcessDown", alertstate="firing"})
+        eval_time: 135m
+        exp_samples: [{labels: '{job="slateloop-worker",severity="warning"}', value: 1}]
+
+  - name: a worker is replaced by one at another address
+    interval: 1m
+    input_series:
+      - {series: 'up{job="slateloop-worker",instance="a"}', values: 1x59 stale}
+      - {series: 'up{job="slateloop-worker",instance="b"}', values: _x57 1x30}
+    promql_expr_test:
+      - expr: ALERTS{alertname="SlateloopProcessDown"}
+        eval_time: 65m
+        exp_samples: []
+
   - name: serve goes away
     interval: 1m
     input_series:

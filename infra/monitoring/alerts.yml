@@ -3,11 +3,17 @@ groups:
   - name: slateloop
     rules:
       - alert: SlateloopProcessDown
-        expr: up{job=~"slateloop-.+"} == 0
+        # Discovery by DNS drops a dead target, which then has no `up` at all. So targets are also counted.
+        expr: |
+          up{job=~"slateloop-.+"} == 0
+          or (
+            quantile_over_time(0.5, count by (job) (up{job=~"slateloop-.+"})[1h:1m])
+            unless count by (job) (up) >= quantile_over_time(0.5, count by (job) (up{job=~"slateloop-.+"})[1h:1m])
+          )
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} does not answer Prometheus."
+          summary: '{{ or $labels.instance (print "A process of " $labels.job) }} does not answer Prometheus.'
 
       - alert: SlateloopMonitorMissing
         expr: absent(slateloop_server_up)

@@ -1,6 +1,7 @@
 """Where Kafka and the database are, and how to get in."""
 
-from typing import Annotated, Literal, Self, get_args
+import re
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
@@ -25,6 +26,10 @@ TYPE_OF_STREAM = {stream: name for name, stream in STREAM_OF_TYPE.items()}
 
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
 
+_BROKER = re.compile(
+    r"(?:(?P<protocol>(?:SASL_)?(?:PLAINTEXT|SSL))://)?(?P<address>(?:\[.+\]|[^:/]+)(?::\d+)?)", re.I
+)
+
 
 class KafkaConfig(Section):
     bootstrap: str = "localhost:9092"
@@ -42,6 +47,21 @@ class KafkaConfig(Section):
     ca_file: LocalPath | None = None
     cert_file: LocalPath | None = None
     key_file: LocalPath | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_brokers(cls, table: Any) -> Any:
+        """librdkafka takes `PLAINTEXT://host:port` and spaces, and aiokafka neither."""
+        if not (isinstance(table, dict) and isinstance(given := table.get("bootstrap"), str)):
+            return table
+        addresses, protocol = [], table.get("security_protocol", "PLAINTEXT")
+        for each in given.replace(",", " ").split() or [""]:
+            if not (broker := _BROKER.fullmatch(each)):
+                raise ValueError("bootstrap must be host:port, or several with commas between")
+            if (named := (broker["protocol"] or "").upper()) and named != protocol:
+                raise ValueError(f"bootstrap names {named}; set security_protocol to the same")
+            addresses.append(broker["address"])
+        return table | {"bootstrap": ",".join(addresses)}
 
     @field_validator("topics")
     @classmethod

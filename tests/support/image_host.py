@@ -26,6 +26,10 @@ class _Handler(BaseHTTPRequestHandler):
                 self.wfile.write(b".")
             self.wfile.write(host.content)
 
+    def do_CONNECT(self):
+        self.server.asked.append(self.path)
+        self.send_error(502)
+
     def log_message(self, *_):
         pass
 

@@ -40,6 +40,25 @@ def test_efficientnet_b0_is_the_default_and_equals_a_direct_call(tmp_path):
     )
 
 
+def test_an_efficientnet_under_timm_s_names_embeds_as_under_torchvision_s(tmp_path):
+    state = seeded_network("efficientnet_b0", tmp_path / "ours.pt").state_dict()
+    # timm 1.0's layers, in the order in which both libraries list them.
+    first = ["conv_dw", "bn1", "se.conv_reduce", "se.conv_expand", "conv_pw", "bn2"]
+    later = ["conv_pw", "bn1", "conv_dw", "bn2", "se.conv_reduce", "se.conv_expand", "conv_pwl", "bn3"]
+    blocks = [
+        f"blocks.{stage}.{block}.{layer}"
+        for stage, depth in enumerate([1, 2, 2, 3, 3, 4, 1])
+        for block in range(depth)
+        for layer in (later if stage else first)
+    ]
+    layers = dict.fromkeys(name.rpartition(".")[0] for name in state)
+    theirs = dict(zip(layers, ["conv_stem", "bn1", *blocks, "conv_head", "bn2", "classifier"], strict=True))
+    renamed = {theirs[name.rpartition(".")[0]] + name[name.rindex(".") :]: state[name] for name in state}
+    torch.save(renamed, tmp_path / "timm.pt")
+    ours, timm = (embed(tmp_path, [picture(1)], weights=tmp_path / name) for name in ("ours.pt", "timm.pt"))
+    assert (ours == timm).all()
+
+
 def test_efficientnet_b7_sees_the_whole_picture_at_most_600_wide(tmp_path):
     module = seeded_network("efficientnet_b7", tmp_path / "b7.pt")
     wide, small = picture(1, size=(1200, 80)), picture(2, size=(40, 60))

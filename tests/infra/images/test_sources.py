@@ -93,7 +93,8 @@ def test_a_hosts_entry_is_a_host_alone(entry):
     [
         ("status/404", "404", True),
         ("status/503", "503", True),
-        ("status/403", "403", False),
+        ("status/403", "403", True),
+        ("status/401", "401", False),
         ("loop", "redirects more than", False),
         ("endless", "max_bytes", False),
     ],
@@ -108,3 +109,22 @@ def test_a_slow_host_is_given_up_on_however_steadily_it_sends(host):
         [f"{host.url}/held", f"{host.url}/drip"], ImageConfig(hosts=[host.name], timeout=0.2)
     ).values():
         assert "timeout" in error.reason and error.retry
+
+
+@pytest.mark.parametrize("exempt", [False, True])
+def test_the_environment_s_proxy_is_used_unless_the_host_is_exempt(host, monkeypatch, exempt):
+    for variable in ("no_proxy", "NO_PROXY", "http_proxy"):
+        monkeypatch.delenv(variable, raising=False)
+    with image_host(b"by proxy") as proxy:
+        monkeypatch.setenv("HTTP_PROXY", proxy.url)
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1" if exempt else "")
+        assert read(f"{host.url}/a.jpg", hosts=[host.name]) == (b"picture" if exempt else b"by proxy")
+
+
+def test_https_goes_through_its_proxy_too(host, monkeypatch):
+    for variable in ("no_proxy", "NO_PROXY", "https_proxy"):
+        monkeypatch.delenv(variable, raising=False)
+    with image_host() as proxy:
+        monkeypatch.setenv("HTTPS_PROXY", proxy.name)
+        error = read(f"https://{host.name}/a.jpg", hosts=[host.name])
+    assert proxy.asked == [host.name] and "Proxy" in error.reason and error.retry
