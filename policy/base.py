@@ -55,8 +55,10 @@ class Feedback:
     priors: Floats | None = None  # (n,) as the decision's `Query` had them
     positions: list[int] | None = None  # from 1
     placement: str | None = None
-    # (n,) how much each position is looked at, as a share of its placement's best. None is 1 for all.
+    # (n,) how much each position is looked at, as a share of its placement's first. None is 1 for all.
+    # `rewards` are already divided by it, unless the kind `uses_examination` or has a `reward_range`.
     examination: Floats | None = None
+    legacy: bool = False  # logged by 0.1.0. A table that its models lack must not learn from it
 
 
 P = TypeVar("P", bound=Parameters)
@@ -73,6 +75,9 @@ class Policy(ABC, Generic[P]):
     default_epsilon: ClassVar[float] = 0.0
     # Configured rewards outside it are refused. An event can still carry one, which `learn` has to bear.
     reward_range: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
+    uses_examination: ClassVar[bool] = (
+        False  # it allows for position bias itself, and wants rewards as they were
+    )
 
     def __init__(self, parameters: P, sizes: Sizes, state: State) -> None:
         self.parameters, self.sizes, self.state = parameters, sizes, state
@@ -82,8 +87,12 @@ class Policy(ABC, Generic[P]):
         """A finite score for each candidate, in an array that later calls leave alone. The highest are shown."""
 
     @abstractmethod
-    def learn(self, feedback: Feedback) -> None:
-        """Changes the state by `feedback` and the state alone: no clock, and no unseeded randomness."""
+    def learn(self, feedback: Feedback) -> Floats | None:
+        """Changes the state by `feedback` and the state alone: no clock, and no unseeded randomness.
+
+        It may return what it had expected of each item if examined, as a positive multiple of the mean reward.
+        Then a ranking that suits each visitor is not mistaken for position bias.
+        """
 
     def prepare_to_learn(self) -> None:
         """Called as a live learner starts, for slow set-up that would otherwise hold up the first outcome."""
@@ -93,6 +102,9 @@ class Policy(ABC, Generic[P]):
 
     def item_changed(self, item_id: str, vector: Vectors) -> None:
         """For a policy that keeps something derived from an item's features."""
+
+    def picture_changed(self, item_id: str, metadata: Vectors | None) -> None:
+        """For a policy that weighs pictures apart: the item's vector without its picture, if that differs."""
 
     def tag_affinity(
         self, user_id: str | None, user_vector: Vectors, items: Candidates, tags: Keys

@@ -10,7 +10,9 @@ from policy.bandits.registry import parameters_of, policy_class
 from policy.base import Feedback, Policy, Sizes
 from policy.clouds.clouds import Clouds
 from policy.features.base import FeatureSet
+from policy.features.hashed import without_picture
 from policy.next_item import NextItem
+from policy.positions import PositionBias
 from policy.state import State, Table
 from schemas.config import Config
 from schemas.config.loop import EXTERNAL
@@ -36,6 +38,7 @@ class ModelSpec(BaseModel):
     skips: tuple[tuple[float, float], ...] = ()
     # A sequence and a time: the log's entries up to the one and dated before the other were learned in a replay.
     replayed: tuple[int, float] | None = None
+    position_bias: bool = True
 
     def leaving_out_as(self, other: "ModelSpec") -> "ModelSpec":
         """With the parts that no configuration holds taken from `other`."""
@@ -62,6 +65,7 @@ class ModelSpec(BaseModel):
             only_policy=name if policy.learn_from == "own" or policy.kind == EXTERNAL else None,
             evict_after=policy.evict_after,
             max_item_age=config.slate.max_item_age if policy.evict_after else None,
+            position_bias=policy.position_bias,
         )
 
 
@@ -77,6 +81,8 @@ class Model:
         self.clouds = Clouds(self.state, self.policy)
         self._totals = self.state.table("totals", "shared", {"impressions": 0, "reward": 0.0})
         self.next_item = NextItem(self.state, spec.sizes.item)
+        self.positions = PositionBias(self.state)
+        self._divides_rewards = not kind.uses_examination and kind.reward_range == Policy.reward_range
         self._expiring = [(table, table.idle) for table in self.state.tables.values() if table.idle]
 
     @property
@@ -138,20 +144,29 @@ class Model:
         count = len(seen.item_ids)
         user, items = seen.vectors.get(spec.features, (None, None))
         correction = seen.kind == "correction"
-        self.policy.learn(
+        rewards, examination = np.array(seen.rewards, float), None
+        if spec.position_bias:
+            examination = self.positions.examination(seen.placement, seen.positions)
+        if examination is not None and self._divides_rewards:
+            rewards /= examination  # inverse propensity weighting
+        expected = self.policy.learn(
             Feedback(
                 seen.request_id,
                 seen.user_id,
                 _vectors(user, spec.sizes.user),
                 seen.item_ids,
                 _vectors(items, count * spec.sizes.item).reshape(count, -1),
-                np.array(seen.rewards),
+                rewards,
                 correction,
-                np.array(seen.priors) if seen.priors else None,
+                np.array(seen.priors, float) if seen.priors else None,
                 seen.positions,
                 seen.placement,
+                examination,
+                seen.legacy,
             )
         )
+        if spec.position_bias and not seen.legacy:
+            self.positions.learn(seen, expected if isinstance(expected, np.ndarray) else None)
         self._totals["reward"][totals] += sum(seen.rewards)
         if not correction:
             self._totals["impressions"][totals] += count
@@ -164,6 +179,7 @@ class Model:
         self.policy.item_changed(item.item_id, vector)
         if not item.legacy:
             self.next_item.describe(item.item_id, vector)
+            self.policy.picture_changed(item.item_id, without_picture(self.spec.features, item, vector))
         self.clouds.describe(item.item_id, item.tags)
 
     def _remove_item(self, item_id: str) -> None:

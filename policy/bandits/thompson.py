@@ -36,6 +36,7 @@ class Thompson(Policy[ThompsonParameters]):
 
     parameters_type = ThompsonParameters
     reward_range = (0.0, 1.0)
+    uses_examination = True
 
     def __init__(self, parameters: ThompsonParameters, sizes: Sizes, state: State) -> None:
         super().__init__(parameters, sizes, state)
@@ -60,4 +61,5 @@ class Thompson(Policy[ThompsonParameters]):
                 "thompson models a click rate, so it clips rewards to between 0 and 1; "
                 "scale them, or use a kind that takes any reward, such as ucb1"
             )
-        self._counts.add(zip(feedback.item_ids, rewards, strict=True), feedback.correction)
+        earned = zip(feedback.item_ids, rewards, strict=True)
+        self._counts.add(earned, feedback.correction, feedback.examination)

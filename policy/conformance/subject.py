@@ -66,7 +66,8 @@ def outcome(
     correction: bool = False,
 ) -> Observation:
     kind: OutcomeKind = "correction" if correction else "click" if any(rewards) else "timeout"
-    positions, vectors = list(range(1, len(item_ids) + 1)), {FEATURES: (user.tobytes(), items.tobytes())}
+    # One position for all, so that the order of `item_ids` is not taken for position bias.
+    positions, vectors = [1] * len(item_ids), {FEATURES: (user.tobytes(), items.tobytes())}
     return Observation(
         request_id,
         user_id,

@@ -11,6 +11,7 @@ from functools import lru_cache
 from unicodedata import normalize
 
 import numpy as np
+from msgspec.structs import replace
 
 from policy.arrays import Vectors
 from policy.base import Sizes
@@ -69,6 +70,14 @@ class HashedFeatures(FeatureSet):
 def default_feature_set(config: FeaturesConfig, network: NetworkSpec | None = None) -> FeatureSet:
     """The set that `config` describes, under the key that it has where there is no database."""
     return HashedFeatures(f"{DEFAULT_NAME}@1", Sizes(config.user_size, config.item_size), network)
+
+
+def without_picture(key: str, item: Item, vector: Vectors) -> Vectors | None:
+    """The metadata's part of `vector`, where that is a default set's sum of metadata and a picture."""
+    if not (item.embedding or item.image) or key.partition("@")[0] != DEFAULT_NAME or not vector.any():
+        return None
+    metadata = HashedFeatures(key, Sizes(0, len(vector))).item(replace(item, embedding=None))
+    return metadata if metadata.any() and metadata @ vector < 0.999 else None
 
 
 @lru_cache(maxsize=256)

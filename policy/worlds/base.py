@@ -46,6 +46,7 @@ class Visit(ABC):
 
     truth: CloudTruth | None = None
     cold = False  # the item to be found has hardly been liked before
+    attention: Floats | None = None  # the chance that each position is examined, falling. None is 1 for all
     click_delay = 0.0  # seconds after the request
     tag_delay = 0.0
 
@@ -82,11 +83,16 @@ class Visit(ABC):
         """The expected reward of the best slate out of `candidates`, and of a random one."""
         means = np.sort(self.means(candidates))
         top = means[-self.size :]
-        return float(top.sum()), float(means.sum()) * len(top) / max(len(means), 1)
+        if self.attention is None:
+            return float(top.sum()), float(means.sum()) * len(top) / max(len(means), 1)
+        attention = self.attention[: len(top)]
+        return float(top[::-1] @ attention), float(means.sum() * attention.sum()) / max(len(means), 1)
 
     def respond(self, slate: Sequence[str], candidates: Sequence[str] | None = None) -> Response:
         """`candidates` are those that the slate was chosen from; by default, all that was offered."""
         means = self.means(slate)
+        if self.attention is not None:
+            means = means * self.attention[: len(slate)]
         rewards = self.rewards(slate, means)
         earned: list[float] = rewards.tolist()
         time = self.time + self.click_delay
@@ -103,7 +109,7 @@ class Visit(ABC):
         return TagEvent(user_id=self.user_id, item_id=item_id, tags=list(tags), time=time, reward=reward)
 
 
-WorldEvent = ItemEvent | UserEvent | Visit
+WorldEvent = ItemEvent | UserEvent | Click | Visit  # the click is one outside any slate
 
 
 class World(ABC):
@@ -119,7 +125,7 @@ class World(ABC):
     def _events(self) -> Iterator[WorldEvent]: ...
 
     def events(self, rounds: int | None = None) -> Iterator[WorldEvent]:
-        """Items, users and visits in time order, to the end of the `rounds`-th visit or of the data."""
+        """Items, users, clicks and visits in time order, to the end of the `rounds`-th visit or of the data."""
         left = self.rounds if rounds is None else rounds
         for event in self._events():
             if left <= 0:

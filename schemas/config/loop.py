@@ -95,6 +95,7 @@ class PolicyConfig(Section):
     epsilon: float | None = Field(default=None, ge=0, le=1)
     features: SetReference | None = None
     evict_after: Period | None = None
+    position_bias: bool = True
 
     @property
     def parameters(self) -> dict[str, Any]:

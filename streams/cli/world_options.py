@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from schemas.times import parse_duration
-from streams.offline.simulation.scenario import DecisionRecord, WorldName
+from streams.offline.simulation.scenario import KnownFeatures, WorldName
 
 
 def _duration(text: str) -> float:
@@ -34,7 +34,7 @@ PostersOption = Annotated[Path | None, typer.Option(help="A folder of images nam
 ClickModelOption = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A trained feature set, whose clicks the feed takes.")
 ]
-FeaturesOption = Annotated[DecisionRecord, typer.Option(help="What policies are told of users and items.")]
+FeaturesOption = Annotated[KnownFeatures, typer.Option(help="What policies are told of users and items.")]
 DimensionOption = Annotated[
     int | None, typer.Option(min=1, max=1000, help="Of the latent world's true vectors; 10 by default.")
 ]

@@ -28,6 +28,7 @@ _LEAST_PRIOR, _LEAST_OWN = 0.02, 1e-4
 # and then at this slope.
 _DEPTH, _TAIL = 2.0, 0.15
 _MOST_PRIOR = 30.0
+_LEAST_EXPECTED = 0.2  # of the mean reward
 
 
 def _precision() -> Floats:
@@ -80,17 +81,17 @@ class Blend:
 
     def learn(
         self, terms: Floats, priors: Floats | None, earned: Floats, impressions: Floats, tally: Floats
-    ) -> Floats:
-        """Returns each impression's weighted prior. `earned` is in units of a typical reward."""
-        weight = self.weights(tally)[PRIOR]
+    ) -> tuple[Floats, Floats]:
+        """Returns the weighted priors and pictures, and what was expected. `earned` is in typical rewards."""
+        weights = self.weights(tally)
         gram, moment, totals = self._columns(self._sums.touch())
         if priors is not None:
             totals[_PRIORS] += impressions @ np.clip(priors, -_MOST_PRIOR, _MOST_PRIOR)
             totals[_WITH_PRIORS] += impressions.sum()
             _link(priors, totals, terms[PRIOR])
         _add(gram, moment, totals, terms, earned, impressions)
-        offsets: Floats = weight * terms[PRIOR]
-        return offsets
+        weighted = weights[:_TERMS, None] * terms[:_TERMS]
+        return weighted[[PRIOR, PICTURE]], np.maximum(weighted.sum(axis=0) + weights[_TERMS], _LEAST_EXPECTED)
 
     def _columns(self, row: int) -> tuple[Floats, Floats, Floats]:
         return self._sums["gram"][row], self._sums["moment"][row], self._sums["totals"][row]

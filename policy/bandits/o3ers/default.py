@@ -23,6 +23,7 @@ from policy.bandits.o3ers.before_clicks import BeforeClicks
 from policy.bandits.o3ers.blend import Blend
 from policy.bandits.o3ers.fading import Fading
 from policy.bandits.o3ers.parameters import O3ersParameters
+from policy.bandits.o3ers.pictures import Pictures
 from policy.bandits.o3ers.tag_uses import count_uses
 from policy.bandits.o3ers.turns import give_a_turn
 from policy.bandits.parts.forgetting import last_learned
@@ -56,6 +57,7 @@ class Default(Policy[O3ersParameters]):
         self._variances = state.table("variances", "shared", layout.shared_variances(d, sizes), served=False)
         self._blend = Blend(state)
         self._before = BeforeClicks(state, "users_before_clicks", self._users, ("facts", "taste", "latent"))
+        self._pictures = Pictures(state, sizes, parameters.half_life)
         self._fading = Fading(parameters.half_life, state)
         self._alpha = ALPHA if parameters.alpha is None else parameters.alpha
         blank, fields = self._items.data[UNSEEN], self._items.data.dtype.fields
@@ -68,7 +70,13 @@ class Default(Policy[O3ersParameters]):
         user = self._fading.read(self._users, self._users.find(query.user_id), now)
         rows, tally = self._items.lookup(candidates), self._shared["tally"][shared]
         kept = self._fading.kept(self._items, rows, now)
-        terms = self._terms(user, rows, kept, query.user_vector, candidates.all_vectors, candidates.rows)
+        c, pictured = query.user_vector, self._pictures.items
+        if len(pictured):
+            vectors, pictures = self._pictures.split(pictured.lookup(candidates), candidates.vectors())
+            terms = self._terms(user, rows, kept, c, vectors, np.arange(len(rows)))
+            terms[layout.PICTURE] = self._pictures.term(query.user_id, c, pictures)
+        else:
+            terms = self._terms(user, rows, kept, c, candidates.all_vectors, candidates.rows)
         terms[layout.WIDTH] *= self._alpha
         scores = self._blend.score(terms, query.priors, tally)
         if query.priors is not None:
@@ -80,7 +88,7 @@ class Default(Policy[O3ersParameters]):
                 scores[disliked] -= np.ptp(scores) + 1
         return scores * rewards.scale(tally).unit
 
-    def learn(self, feedback: Feedback) -> None:
+    def learn(self, feedback: Feedback) -> Floats | None:
         shared, variances = self._fading.touch_shared(self._shared, self._variances)
         tally, count = self._shared["tally"][shared], len(feedback.item_ids)
         examination = np.ones(count) if feedback.examination is None else feedback.examination
@@ -92,27 +100,46 @@ class Default(Policy[O3ersParameters]):
             row = self._fading.touch(self._users, feedback.user_id)
             user = self._users.data[row]
         rows = np.array([self._fading.touch(self._items, item_id) for item_id in feedback.item_ids], np.intp)
-        c, vectors = feedback.user_vector, feedback.item_vectors
-        terms = self._terms(
-            self._before.recall(feedback, user), rows, np.ones(count), c, vectors, np.arange(count)
-        )
-
+        c, vectors, pictures = feedback.user_vector, feedback.item_vectors, None
+        if len(pictured := self._pictures.items):
+            places = np.array([pictured.find(item_id) for item_id in feedback.item_ids], np.intp)
+            vectors, pictures = self._pictures.split(places, vectors)
         rewards.count(tally, feedback.rewards, impressions.sum())
-        self._shared["likes"][shared] += np.count_nonzero(feedback.rewards > 0)
         unit, rate = rewards.scale(tally)
         earned, limit = feedback.rewards / unit, rewards.OUTLIER / rate
-        offsets = self._blend.learn(terms, feedback.priors, earned * rate, impressions, tally)
-        kernels.learn(
+        offsets, expected = np.zeros((2, count)), None
+        if not feedback.legacy:
+            before = self._before.recall(feedback, user)
+            terms = self._terms(before, rows, np.ones(count), c, vectors, np.arange(count))
+            if pictures is not None:
+                terms[layout.PICTURE] = self._pictures.term_before(feedback, pictures)
+            offsets, expected = self._blend.learn(terms, feedback.priors, earned * rate, impressions, tally)
+        self._shared["likes"][shared] += np.count_nonzero(feedback.rewards > 0)
+        errors, noise = kernels.learn(
             tuple(user[column] for column in _USER),
             tuple(self._items[column] for column in _ITEM),
             rows,
             self._shared_means(shared),
             tuple(self._variances[column][variances] for column in _SHARED),
-            (_frozen(c, np.float32), _frozen(vectors, np.float32), earned, offsets, examination, limit),
+            (
+                _frozen(c, np.float32),
+                _frozen(vectors, np.float32),
+                earned,
+                offsets.sum(0),
+                examination,
+                limit,
+            ),
             rate,
             self.parameters.regularization,
             feedback.correction,
         )
+        if pictures is not None:
+            errors += offsets[1] * (not feedback.correction)
+            self._pictures.learn(feedback, pictures, errors, noise)
+        return expected
+
+    def picture_changed(self, item_id: str, metadata: Vectors | None) -> None:
+        self._pictures.describe(item_id, metadata)
 
     def learn_tags(self, tagging: Tagging) -> None:
         if not self.parameters.tag_weight:

@@ -167,11 +167,12 @@ def learn(
     rate: float,
     regularization: float,
     correction: bool,
-) -> None:
+) -> Any:
     """One extended Kalman step for each impression. A correction moves the means by its difference alone.
 
-    `offsets` are the weighted priors, so that these terms learn what the prior leaves unexplained. An
+    `offsets` are the weighted priors and pictures, so that these terms learn what those leave unexplained. An
     impression whose position is examined a share e of the time is e of an observation of reward / e.
+    Returns each impression's error, and its variance.
     """
     own, taste, user_latent, user_covariance = user
     facts, latents, covariances = items
@@ -181,6 +182,7 @@ def learn(
     size, width, count = len(user_latent), cross.shape[1], len(weights)
     z, y, user_gain, item_gain = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
     f, gain, counts = np.empty(count), np.empty(count), np.empty(SIGNALS)
+    errors, totals = np.empty(len(rows)), np.empty(len(rows))
     for n in range(len(rows)):
         row, x = rows[n], vectors[n]
         # The prediction, and `total`: the variance that each block of parameters adds to its error.
@@ -239,6 +241,7 @@ def learn(
             shrink = 1 / total
             own[SHOWN] += examined
             facts[row, SHOWN] += examined
+        errors[n], totals[n] = step * total, total
         if reward > 0:
             facts[row, REWARDED] += 1
             facts[row, LAST_LIKED] = likes
@@ -273,6 +276,7 @@ def learn(
                     push = profile_variance[i, k] * c[i] * y[k]
                     profile[i, k] += push * step
                     profile_variance[i, k] -= push * push * shrink
+    return errors, totals
 
 
 @kernel

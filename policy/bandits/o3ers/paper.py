@@ -58,7 +58,8 @@ class Paper(Policy[O3ersParameters]):
 
     def learn(self, feedback: Feedback) -> None:
         shared = self._shared.touch()
-        for item_id, reward in zip(feedback.item_ids, feedback.rewards.tolist(), strict=True):
+        rewards = feedback.rewards / (1.0 if feedback.examination is None else feedback.examination)
+        for item_id, reward in zip(feedback.item_ids, rewards.tolist(), strict=True):
             user = self._vectors(self._users, [feedback.user_id or ""])[0]
             item = self._vectors(self._items, [item_id])[0]
             # Each half is fitted to what the other half leaves: lines 12, 15, 18 and 21.

@@ -28,6 +28,7 @@ class O3ers(Policy[O3ersParameters]):
     """
 
     parameters_type = O3ersParameters
+    uses_examination = True
 
     def __init__(self, parameters: O3ersParameters, sizes: Sizes, state: State) -> None:
         super().__init__(parameters, sizes, state)
@@ -36,11 +37,14 @@ class O3ers(Policy[O3ersParameters]):
     def score(self, query: Query) -> Floats:
         return self._variant.score(query)
 
-    def learn(self, feedback: Feedback) -> None:
-        self._variant.learn(feedback)
+    def learn(self, feedback: Feedback) -> Floats | None:
+        return self._variant.learn(feedback)
 
     def learn_tags(self, tagging: Tagging) -> None:
         self._variant.learn_tags(tagging)
+
+    def picture_changed(self, item_id: str, metadata: Vectors | None) -> None:
+        self._variant.picture_changed(item_id, metadata)
 
     def tag_affinity(
         self, user_id: str | None, user_vector: Vectors, items: Candidates, tags: Keys

@@ -61,7 +61,7 @@ class Baseline:
         self._clouds = SmoothedCounts()
 
     def handle(self, event: ItemEvent | UserEvent | Click | TagEvent) -> None:
-        if isinstance(event, Click):
+        if isinstance(event, Click) and event.request_id:
             self._rewards[event.item_id] += 1.0 if event.reward is None else event.reward
             self._changed.add(event.item_id)
             if event.request_id in self._users:

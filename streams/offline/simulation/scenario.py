@@ -13,13 +13,14 @@ from policy.worlds.latent import LatentWorld
 from policy.worlds.photos import photo_audience
 from policy.worlds.protocols import OneAmongMany, RatedItems
 from policy.worlds.recipes import Recipes
+from policy.worlds.site import Site
 from policy.worlds.tag_features import with_tag_features
 from schemas.config import Config
 from schemas.errors import UserError
 from streams.offline.simulation.trained import trained_audience
 
-WorldName = Literal["recipes", "latent", "feed", "1+24", "1+24-hard", "rated", "rated-once"]
-DecisionRecord = Literal["all", "no-images", "none", "leaky-tags"]
+WorldName = Literal["recipes", "latent", "feed", "site", "1+24", "1+24-hard", "rated", "rated-once"]
+KnownFeatures = Literal["all", "no-images", "none", "leaky-tags"]
 
 _ON_DATA = ("1+24", "1+24-hard", "rated", "rated-once")
 
@@ -30,7 +31,7 @@ class Scenario:
     data: Path | None = None
     posters: Path | None = None
     click_model: Path | None = None
-    features: DecisionRecord = "all"  # what policies are told of users and items
+    features: KnownFeatures = "all"  # what policies are told of users and items
     dimension: int | None = None  # of the latent world's truth
     rounds: int | None = None
     delay: float = 0.0
@@ -72,6 +73,8 @@ class Scenario:
     def build(self, seed: int, config: Config) -> World:
         if self.world == "recipes":
             return Recipes(seed)
+        if self.world == "site":
+            return Site(seed)
         if self.world == "latent":
             return LatentWorld(seed, self.dimension or 10)
         if self.world == "feed":
@@ -103,7 +106,7 @@ def _built_in_audience() -> Audience:
 
 
 @lru_cache(maxsize=1)
-def _dataset(path: Path, posters: Path | None, features: DecisionRecord) -> Dataset:
+def _dataset(path: Path, posters: Path | None, features: KnownFeatures) -> Dataset:
     data = load_dataset(path, posters)
     if features == "leaky-tags":
         return with_tag_features(data)
