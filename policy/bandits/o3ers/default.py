@@ -33,7 +33,6 @@ from policy.state import UNSEEN, State
 from schemas.log import Tagging
 
 ALPHA = 1.0
-_DISLIKED = -20.0  # the prior of what a visitor has disliked. It comes last, whatever the prior's weight
 
 _USER = ("facts", "taste", "latent", "covariance")
 _ITEM = ("facts", "latent", "covariance")
@@ -79,13 +78,9 @@ class Default(Policy[O3ersParameters]):
             terms = self._terms(user, rows, kept, c, candidates.all_vectors, candidates.rows)
         terms[layout.WIDTH] *= self._alpha
         scores = self._blend.score(terms, query.priors, tally)
-        if query.priors is not None:
-            if query.ages is not None and self._alpha:
-                shown = self._items["facts"][rows, layout.SHOWN] * kept
-                chance = self._alpha * self._blend.prior_share(tally)
-                give_a_turn(scores, query, terms, shown, tally, chance)
-            if (disliked := query.priors <= _DISLIKED).any():
-                scores[disliked] -= np.ptp(scores) + 1
+        if query.priors is not None and query.ages is not None and self._alpha:
+            shown = self._items["facts"][rows, layout.SHOWN] * kept
+            give_a_turn(scores, query, terms, shown, tally, self._alpha * self._blend.prior_share(tally))
         return scores * rewards.scale(tally).unit
 
     def learn(self, feedback: Feedback) -> Floats | None:
