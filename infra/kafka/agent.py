@@ -108,7 +108,8 @@ class Agent:
                 task.most_records = max(1, (len(batch.records) or task.most_records) // 4)
             self._setback(error)
         else:
-            task.most_records = min(math.ceil(task.most_records * _REGROWTH), self._full_batch)
+            if batch.records:
+                task.most_records = min(math.ceil(task.most_records * _REGROWTH), self._full_batch)
             if self.positions is not None:
                 self.positions |= {partition: reached for partition, (_, reached) in batch.spans.items()}
             if len(batch.records) < task.most_records // 4:
