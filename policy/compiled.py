@@ -34,6 +34,17 @@ def kernel(function: Function) -> Function:
     return compiled(fastmath={"reassoc", "contract"}, error_model="numpy")(function)
 
 
+def inner_kernel(function: Function) -> Function:
+    """A `kernel` for an inner loop, which allocates nothing. It is inlined, and counts no references to arrays."""
+    options = {
+        "fastmath": {"reassoc", "contract"},
+        "error_model": "numpy",
+        "forceinline": True,
+        "_nrt": False,
+    }
+    return njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)(function)  # type: ignore[no-any-return]
+
+
 @functools.cache
 def _warn_once() -> None:
     logger.warning(

@@ -66,6 +66,7 @@ class Table:
         self.revision = 0  # rises with every change, for caches of derived values
         self._free: list[int] = []
         self._watchers: list[set[str]] = []
+        self._moves: set[str] | None = None
         self._aligned: WeakKeyDictionary[KeyIndex, Rows] = WeakKeyDictionary()
         # Keys changed since the last checkpoint, with the digest that their rows had then.
         self._unsaved: dict[str, int] = {}
@@ -106,6 +107,17 @@ class Table:
         self._columns["touched"][row] = self._state.now
         return row
 
+    def touch_rows(self, rows: Rows) -> None:
+        """`touch` for many rows that exist, which may repeat."""
+        keys, unsaved = self.keys, self._unsaved
+        for row in rows.tolist():
+            key = keys[row]
+            assert key is not None
+            if key not in unsaved or self._watchers:
+                self._will_change(key, row)
+        self.revision += 1
+        self._columns["touched"][rows] = self._state.now
+
     def read(self) -> int:
         """The one row of a shared table, to be read."""
         return self.index.get(_SHARED_KEY, UNSEEN)
@@ -127,9 +139,14 @@ class Table:
         self._watchers.append(set(self.index))
         return self._watchers[-1]
 
+    def report_moves(self, moves: set[str]) -> None:
+        """Has `moves` gain each key whose row is made, dropped or loaded, and "" when `data` moves."""
+        self._moves = moves
+
     def load(self, key: str, data: bytes | None) -> None:
         """Takes a row as it was stored, or forgets it. Neither is a change to checkpoint."""
         self._notify(key)
+        self._report_move(key)
         if data is not None:
             row = self.index.get(key) or self._allocate(key)
             self._bytes[row] = np.frombuffer(data, np.uint8)
@@ -141,6 +158,7 @@ class Table:
             used = self._bytes[: len(self.keys)]
             self._adopt(np.zeros(rows, self.data.dtype))
             self._bytes[: len(used)] = used
+            self._report_move(_SHARED_KEY)
 
     def row(self, key: str) -> Row:
         row = self.index.get(key)
@@ -180,7 +198,12 @@ class Table:
         self._free.append(row)
         self._realign(key, UNSEEN)
 
+    def _report_move(self, key: str) -> None:
+        if self._moves is not None:
+            self._moves.add(key)
+
     def _realign(self, key: str, row: int) -> None:
+        self._report_move(key)
         if self._aligned:
             for index, aligned in self._aligned.items():
                 if (place := index.rows.get(key, len(aligned))) < len(aligned):

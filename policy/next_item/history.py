@@ -5,31 +5,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from policy.compiled import inner_kernel, kernel
+from policy.next_item.layout import HISTORY, Records
 from policy.state import State, Table
 from schemas.joining import session_key
 
-LENGTH = 64
-DISLIKES = 32
 SESSION_IDLE = 24 * 3600.0
 WEIGHT_UNIT = 16  # weights are kept in sixteenths
 
-_BLANK = {
-    # Latest first, and zeros after the last.
-    "serials": np.zeros(LENGTH, np.uint32),
-    "times": np.zeros(LENGTH, np.uint32),
-    "weights": np.zeros(LENGTH, np.uint8),
-    "dislikes": np.zeros(DISLIKES, np.uint32),
-}
-
-History = NDArray[Any]  # one row, as an array of one
+History = Records  # one row, as an array of one
 
 
 class Histories:
     """The bounded histories of users and of sessions. An item stands in one at most once."""
 
     def __init__(self, state: State) -> None:
-        self.users = state.table("next_item.users", "user", _BLANK)
-        self.sessions = state.table("next_item.sessions", "user", _BLANK, idle=SESSION_IDLE)
+        self.users = state.table("next_item.users", "user", HISTORY)
+        self.sessions = state.table("next_item.sessions", "user", HISTORY, idle=SESSION_IDLE)
 
     def read(self, user_id: str | None, session_id: str | None) -> History:
         """A copy of the user's history with the session's."""
@@ -55,29 +47,52 @@ class Histories:
             self.sessions.drop(key)
 
 
+@kernel
 def add(history: History, serial: int, time: int, weight: int) -> None:
-    serials, times, weights, dislikes = (history[name][0] for name in _BLANK)
-    _remove(dislikes, serial)
-    weight = max(weight, int(weights[serials == serial].sum()))
-    _remove(serials, serial, times, weights)
-    for column, value in (serials, serial), (times, time), (weights, weight):
-        column[1:] = column[:-1].copy()
-        column[0] = value
+    """Puts the item first. One that is there already moves up, and keeps the greater weight."""
+    row = history[0]
+    _remove(row.dislikes, _place(row.dislikes, serial))
+    place = _place(row.serials, serial)
+    if place < len(row.serials):
+        weight = max(weight, row.weights[place])
+    else:
+        row.taken += 1
+    for k in range(min(place, len(row.serials) - 1), 0, -1):
+        row.serials[k], row.times[k], row.weights[k] = (
+            row.serials[k - 1],
+            row.times[k - 1],
+            row.weights[k - 1],
+        )
+    row.serials[0], row.times[0], row.weights[0] = serial, time, weight
 
 
-def dislike(history: History, serial: int) -> None:
-    serials, times, weights, dislikes = (history[name][0] for name in _BLANK)
-    _remove(serials, serial, times, weights)
-    _remove(dislikes, serial)
-    dislikes[1:] = dislikes[:-1].copy()
-    dislikes[0] = serial
+@kernel
+def dislike(history: History, serial: int) -> bool:
+    """Moves the item to the dislikes. Returns whether it is new there."""
+    row = history[0]
+    place = _place(row.serials, serial)
+    _remove(row.serials, place)
+    _remove(row.times, place)
+    _remove(row.weights, place)
+    place = _place(row.dislikes, serial)
+    for k in range(min(place, len(row.dislikes) - 1), 0, -1):
+        row.dislikes[k] = row.dislikes[k - 1]
+    row.dislikes[0] = serial
+    return place == len(row.dislikes)
 
 
-def _remove(serials: NDArray[Any], serial: int, *others: NDArray[Any]) -> None:
-    for place in np.flatnonzero(serials == serial):
-        for column in (serials, *others):
-            column[place:-1] = column[place + 1 :].copy()
-            column[-1] = 0
+@inner_kernel
+def _place(serials: NDArray[np.uint32], serial: int) -> int:
+    place = 0
+    while place < len(serials) and serials[place] != serial:
+        place += 1
+    return place
+
+
+@inner_kernel
+def _remove(column: NDArray[Any], place: int) -> None:
+    for k in range(place, len(column)):
+        column[k] = column[k + 1] if k + 1 < len(column) else 0
 
 
 def _row(table: Table, row: int) -> History:
@@ -85,7 +100,7 @@ def _row(table: Table, row: int) -> History:
 
 
 def _merge(history: History, other: History) -> None:
-    """In order of time. A dislike in either stands."""
+    """Adds `other` to `history`, in order of time. A dislike in either stands."""
     dislikes = [each for part in (history, other) for each in part["dislikes"][0, ::-1].tolist() if each]
     entries = [
         entry
@@ -95,9 +110,11 @@ def _merge(history: History, other: History) -> None:
         )
         if entry[0]
     ]
-    for name in _BLANK:
+    taken = history["taken"] + other["taken"]
+    for name in HISTORY:
         history[name] = 0
     for serial, time, weight in sorted(entries, key=lambda entry: entry[1]):
         add(history, serial, time, weight)
     for serial in dislikes:
         dislike(history, serial)
+    history["taken"] = taken

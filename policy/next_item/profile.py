@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from policy.arrays import Rows, Vectors
 from policy.candidates import Candidates
+from policy.next_item.signals import Taste
 
 
 @dataclass(slots=True)
@@ -15,6 +16,8 @@ class Profile:
     history: Rows  # latest first. For `similar_to`, those items
     disliked: Rows
     query: Vectors  # its product with `NextItem.item_vectors` approximates the priors, up to a constant
+    taste: Taste | None = None  # None where there is nothing to go by
+    wants_similar: bool = False
 
     @property
     def is_personal(self) -> bool:
