@@ -10,10 +10,13 @@ from policy.arrays import Floats, Rows, Vectors
 from policy.base import Query
 from policy.model import Model
 from policy.next_item import Profile
+from policy.retrieval import uniform
 from policy.retrieval.catalog import Catalog
 from policy.slate import SlateDraw
 from policy.variety import Caps
 from policy.visitor import Visitor
+
+_NUDGE = 1e-11  # of the largest score
 
 
 @dataclass(slots=True)
@@ -44,6 +47,11 @@ def profile_of(model: Model, catalog: Catalog, visitor: Visitor, time: float) ->
     )
 
 
+def explores(model: Model, epsilon: float) -> bool:
+    """Whether the policy is meant to show something else each time."""
+    return epsilon > 0 or model.spec.kind == "uniform"
+
+
 def rank(
     model: Model,
     epsilon: float,
@@ -64,6 +72,11 @@ def rank(
     scores = priors if visitor.similar_to or not len(rows) else model.policy.score(query)
     if not np.isfinite(scores.sum()):
         scores = np.nan_to_num(scores)
+    if is_informed and choice.given_ids is None and not explores(model, epsilon):
+        # Ties fall the same way on the visitor's next page.
+        seed = uniform.steady_seed(visitor, choice.time, model.impressions)
+        nudges = uniform.priorities(catalog.item_numbers, rows, *seed)
+        scores = scores - nudges * (_NUDGE * (np.abs(scores).max() or 1))
     if len(profile.disliked) and (disliked := (rows[:, None] == profile.disliked).any(axis=1)).any():
         lowest = float(scores.min())
         scores = np.nan_to_num(np.where(disliked, lowest - max(abs(lowest), 1.0), scores))

@@ -1,9 +1,17 @@
-"""A uniform sample of the pool, at a cost that follows the sample and not the pool."""
+"""Seeding, and a uniform sample of the pool at a cost that follows the sample and not the pool."""
 
 import numpy as np
+from xxhash import xxh3_128_intdigest
 
 from policy.arrays import Floats, Rows
 from policy.compiled import compiled
+
+
+def seeded(rng: np.random.Generator, name: str) -> np.random.Generator:
+    """Seeds `rng` from a name and returns it, in a tenth of the time of making a new generator."""
+    state = {"state": xxh3_128_intdigest(name.encode()), "inc": 1}
+    rng.bit_generator.state = {"bit_generator": "PCG64", "state": state, "has_uint32": 0, "uinteger": 0}
+    return rng
 
 
 def sample(pool: Rows, count: int, blocked: Rows, rng: np.random.Generator) -> Rows:

@@ -4,15 +4,17 @@ from collections.abc import Callable
 
 import numpy as np
 
+from policy.arrays import Floats
 from policy.bandits.registry import epsilon_of, policy_class
 from policy.bandits.uniform import Uniform
 from policy.base import Query, Sizes
 from policy.candidates import Candidates
 from policy.conformance.batch import BATCH_SOLVES
 from policy.conformance.market import PACE, Market
+from policy.conformance.site import Site
 from policy.conformance.subject import History, Subject, outcome, scores_of, unit
 from policy.model import Model
-from policy.selection import position_probabilities, select
+from policy.selection import Selection, position_probabilities, select
 from policy.state import Row
 from schemas import limits
 from schemas.config.loop import PolicyConfig
@@ -23,7 +25,7 @@ _LIFT = 1.25  # over random choice, whose own luck is about 0.02 here
 
 
 class Nonconforming(AssertionError):
-    pass
+    """A policy failed a check. The message says how."""
 
 
 def _require(condition: object, failure: str) -> None:
@@ -153,20 +155,33 @@ def scores_are_finite(subject: Subject) -> None:
 
 
 def probabilities_match_frequencies(subject: Subject) -> None:
-    """Each item fills each position as often as its logged probability says."""
-    market, draws, epsilon = Market(), 1_000, 0.3
+    """Each item fills each position as often as its logged probability says.
+
+    Also among retrieved candidates, with a filter, a pin, a cap, a session's dislike, and recent or similar items.
+    """
+    market, epsilon = Market(), 0.3
     model, candidates = _trained(subject, market), market.candidates.take(np.arange(5))
-    counts, expected, weights = np.zeros((3, 3, 5))
-    for _ in range(draws):
+
+    def plain() -> tuple[Selection, Floats]:
         scores = model.policy.score(Query(market.user_ids[0], market.users[0], candidates, market.rng))
-        slate = select(scores, 3, epsilon, market.rng)
-        chances = position_probabilities(scores, 3, epsilon)
-        logged = chances[np.arange(3), slate.chosen]
+        return select(scores, 3, epsilon, market.rng), position_probabilities(scores, 3, epsilon)
+
+    _match_frequencies([plain() for _ in range(1_000)])
+    site = Site(market, model)
+    for visitor in site.visitors:
+        _match_frequencies(list(site.slates(visitor, epsilon, 200)))
+
+
+def _match_frequencies(draws: list[tuple[Selection, Floats]]) -> None:
+    """Each draw is a slate, with every candidate's chance at every position."""
+    chances = np.array([each for _, each in draws])
+    counts, positions = np.zeros(chances.shape[1:]), np.arange(chances.shape[1])
+    for slate, each in draws:
+        logged = each[positions, slate.chosen]
         _require(np.allclose(slate.probabilities, logged), "a logged probability is not the item's chance")
-        counts[np.arange(3), slate.chosen] += 1
-        expected += chances
-        weights += chances * (1 - chances)
-    worst = (np.abs(counts - expected) / np.sqrt(weights)).max()
+        counts[positions, slate.chosen] += 1
+    deviations = np.sqrt((chances * (1 - chances)).sum(axis=0) + 1e-9)
+    worst = (np.abs(counts - chances.sum(axis=0)) / deviations).max()
     _require(worst < 4.5, f"an item's frequency is {worst:.1f} standard deviations from its probability")
 
 

@@ -61,3 +61,17 @@ def members(bitmap: Bitmap, size: int) -> Rows:
             word &= word - np.uint64(1)
             found += 1
     return rows
+
+
+@compiled()
+def take(bitmap: Bitmap, rows: Rows, most: int) -> Rows:
+    """The first of `rows` that are in the bitmap, which loses them."""
+    taken, found = np.empty(most, np.intp), 0
+    for row in rows:
+        if found == most:
+            break
+        if has(bitmap, row):
+            discard(bitmap, row)
+            taken[found] = row
+            found += 1
+    return taken[:found]

@@ -40,6 +40,8 @@ class Catalog:
         self._authors: dict[str | None, int] = {None: NO_AUTHOR}
         self._by_author: dict[int, set[int]] = defaultdict(set)
         self._ages = AgeOrder()
+        self._watchers: list[set[int]] = []
+        self.by_number = np.zeros(_FIRST_CAPACITY, np.intp)  # 1 + the row of each `Item.number`, or 0
         self._pool: tuple[Rows, Rows] | None = None  # the live rows by age, and their places among all
 
     def __len__(self) -> int:
@@ -47,7 +49,13 @@ class Catalog:
         return bitmaps.count(self._live)
 
     def put(self, item: Item) -> None:
+        known = len(self.index.ids)
         row = self.index.add(item.item_id)
+        for changed in self._watchers if row < known else ():
+            changed.add(row)
+        if item.number >= len(self.by_number):
+            self.by_number = grown(self.by_number, 1 << item.number.bit_length())
+        self.by_number[item.number] = row + 1
         if row == len(self._facts):
             self._reserve(2 * row)
         if not item.implied and not self._was_sent:
@@ -66,6 +74,22 @@ class Catalog:
         self.attributes.put(row, item)
         for key, vectors in self._vectors.items():
             vectors[row] = np.frombuffer(item.vectors[key], np.float32) if key in item.vectors else 0
+
+    def watch(self) -> set[int]:
+        """A set that gains each known row that is put again. Its owner empties it."""
+        self._watchers.append(set())
+        return self._watchers[-1]
+
+    @property
+    def item_numbers(self) -> NDArray[np.uint32]:
+        """By row."""
+        return self._facts["number"]
+
+    def newest(self, most: int) -> Rows:
+        """Rows that were born after at least half of all, live or not, newest first."""
+        facts = self._facts[: len(self.index.ids)]
+        middle = facts["born"][self._ages.since(-math.inf, facts)[len(facts) // 2]]
+        return self._ages.since(math.nextafter(middle, math.inf), facts)[: -most - 1 : -1].copy()
 
     def pool(self, born_since: float | None = None) -> Rows:
         """The live rows, oldest first. Every decider has them in one order, so that one request draws one sample."""

@@ -59,6 +59,7 @@ def _print(report: dict[str, Any]) -> None:
         f"{report['impressions']:,} impressions in {report['decisions']:,} decisions "
         f"earned {report['logged_reward_rate']:.4g} each."
     )
+    out.print(f"The estimates are conditional on {report['conditional_on']}.")
     for why, count in report["left_out"].items():
         out.print(f"{count:,} decisions are left out, as {why}.")
     for name, each in report["policies"].items():

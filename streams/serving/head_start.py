@@ -25,13 +25,13 @@ class HeadStart:
     def grant(self, each_wait: float = math.inf) -> None:
         """Before a decider's first requests, and while its pool is empty."""
         replica, began = self._replica, time.monotonic()
-        if self._again_at is not None and (began < self._again_at or len(replica.decider.catalog.pool())):
+        if self._again_at is not None and (began < self._again_at or len(replica.decider.catalog)):
             return
         with contextlib.suppress(DatabaseDown, KafkaDown, TimeoutError):
             ends = self._servers.cluster.end_offsets(self._servers.partitions(*INPUTS["featurize"]))
             _wait(lambda: self._has_read(ends), min(each_wait, _ITEMS_WITHIN))
             replica.refresh(within=min(each_wait, _TAGS_WITHIN))
-            if len(replica.decider.catalog.pool()):
+            if len(replica.decider.catalog):
                 sequence = replica.sequence
                 _wait(lambda: self._new_models_have(sequence), min(each_wait, _TAGS_WITHIN))
         # Where the pool stays empty, looking takes a small share of the time.

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from xxhash import xxh3_128_intdigest
 
 from policy.arrays import Vectors
 from policy.assignment import assign, unit_of
@@ -14,9 +13,10 @@ from policy.clouds.clouds import CloudRules
 from policy.features.base import FeatureSet
 from policy.model import Model
 from policy.next_item import Profile
-from policy.ranking import Choice, Ranking, profile_of, rank
+from policy.ranking import Choice, Ranking, explores, profile_of, rank
 from policy.retrieval.catalog import Catalog
 from policy.retrieval.retriever import Search
+from policy.sampling import seeded
 from schemas.config import Config
 from schemas.config.loop import EXTERNAL, SlateConfig
 from schemas.events import SCHEMA_VERSION, Request
@@ -94,6 +94,12 @@ class Decider:
             return next(iter(shares))
         return assign(unit_of(request.user_id, request.session_id, request.request_id), shares, salt)
 
+    def prepare(self, most: int | None = None) -> None:
+        """Takes up to `most` changed items into retrieval's indexes. Once it is called, requests never do that."""
+        if any(slate.retrieval == "auto" for slate in self._config.slates):
+            for name, served in self.served.items():
+                self.finder.retriever.maintain(name, served.model, most)
+
     def decide(self, request: Request) -> Answer:
         """Raises `BadRecord` for a placement that is not configured."""
         return self.decide_all([request])[0]
@@ -132,8 +138,7 @@ class Decider:
         """None where the platform's own ranker is to answer."""
         config, time = self._config, request.time
         assert time is not None
-        kind = config.policies[policy].kind
-        if kind == EXTERNAL:
+        if config.policies[policy].kind == EXTERNAL:
             return None
         placement = known_placement(request.placement, config.placements)
         slate = config.placements[placement] if placement else config.slate
@@ -152,7 +157,7 @@ class Decider:
             profile,
             users[model.spec.features],
             seeded(rng, request.request_id),
-            explores=self._epsilons[policy] > 0 or kind == "uniform",
+            explores=explores(model, self._epsilons[policy]),
         )
         return _Retrieved(request, policy, slate, context, users, profile, choice, search, rng)
 
@@ -248,13 +253,6 @@ class Decider:
             "model_version": version,
             "items": items,
         }
-
-
-def seeded(rng: np.random.Generator, request_id: str) -> np.random.Generator:
-    """Seeds `rng` from an id and returns it, in a tenth of the time of making a new generator."""
-    state = {"state": xxh3_128_intdigest(request_id.encode()), "inc": 1}
-    rng.bit_generator.state = {"bit_generator": "PCG64", "state": state, "has_uint32": 0, "uinteger": 0}
-    return rng
 
 
 def _one_for_each_visitor(requests: Sequence[Request]) -> Iterator[Sequence[Request]]:

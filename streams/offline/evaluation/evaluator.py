@@ -9,16 +9,16 @@ from msgspec.structs import replace
 
 from policy.arrays import Floats, Rows
 from policy.bandits.registry import epsilon_of
-from policy.base import Query
 from policy.estimators.off_policy import Impressions, OffPolicy
 from policy.estimators.reward_model import RewardModel
 from policy.features.base import FeatureSet
 from policy.model import Model, ModelSpec
+from policy.ranking import Choice, profile_of, rank
 from policy.retrieval.catalog import Catalog
-from policy.selection import position_probabilities
+from policy.sampling import seeded
+from policy.visitor import Visitor
 from schemas.config import Config
 from schemas.log import DecisionRecord, Entry, Item, Observation, Trace, User
-from streams.stages.decide import seeded
 
 
 class Logged(NamedTuple):
@@ -30,6 +30,8 @@ class Logged(NamedTuple):
 
 
 class _Target:
+    """A policy under evaluation, with its estimates so far."""
+
     def __init__(self, config: Config, name: str, features: FeatureSet, clip: float | None) -> None:
         # Its own traffic is what is to be estimated, so it learns from all.
         spec = ModelSpec.from_config(config, name, features).model_copy(update={"only_policy": None})
@@ -38,18 +40,17 @@ class _Target:
 
 
 class Evaluator:
-    """Give it entries and decisions in order of time. Each policy of `config` is evaluated."""
+    """Estimates what each policy of `config` would have earned. Give it entries and decisions in order of time."""
 
     def __init__(
         self, config: Config, feature_sets: Mapping[str, FeatureSet], clip: float | None = None
     ) -> None:
         self.targets = {name: _Target(config, name, feature_sets[name], clip) for name in config.policies}
-        self.decisions = self.impressions = 0
+        self.decisions = self.impressions = self.candidates = 0
         self.reward = 0.0
         self.left_out: Counter[str] = Counter()
         self._sets = {features.key: features for features in feature_sets.values()}
         self._catalog = Catalog(self._sets.values())
-        self._rows = np.full(64, -1, np.intp)  # the catalogue's, by item number
         self._rng = np.random.default_rng(0)
         self._users: dict[str | None, User] = {}
 
@@ -60,9 +61,6 @@ class Evaluator:
         }
         item = replace(item, vectors=item.vectors | lacking)
         self._catalog.put(item)
-        if item.number >= len(self._rows):
-            self._rows = np.r_[self._rows, np.full(item.number + 1, -1)]
-        self._rows[item.number] = self._catalog.index.rows[item.item_id]
         return item
 
     def learn(self, entry: Entry) -> None:
@@ -77,8 +75,8 @@ class Evaluator:
 
     def judge(self, logged: Logged) -> dict[str, Floats]:
         """Each policy's chances, of shape (impressions, candidates). Nothing where the decision is left out."""
-        shown = logged.trace.shown
-        ids, rows = self._candidates(logged.trace)
+        trace, shown = logged.trace, logged.trace.shown
+        ids, rows = self._candidates(trace)
         counted = [place for place, item_id in enumerate(shown.item_ids) if item_id in logged.rewards]
         among = {item_id: place for place, item_id in enumerate(ids)}
         if not all(item_id in among for item_id in shown.item_ids) or max(shown.positions) > len(ids):
@@ -89,16 +87,28 @@ class Evaluator:
         rewards = np.array([logged.rewards[shown.item_ids[place]] for place in counted])
         probabilities, impressions = np.array(logged.probabilities)[counted], np.arange(len(counted))
         self._complete(shown, shown.time)
+        choice = Choice(
+            Visitor(shown.user_id, shown.session_id, trace.recent_items, trace.similar_to),
+            shown.time,
+            shown.placement,
+            max(shown.positions),
+            rows,
+            trace.candidate_ids or None,
+            {position - 1: among[shown.item_ids[position - 1]] for position in trace.pinned},
+            trace.caps,
+        )
         chances = {}
         for name, target in self.targets.items():
             user = np.frombuffer(shown.vectors[target.features.key][0], np.float32)
-            candidates = self._catalog.candidates(target.features.key, rows, ids)
+            profile = profile_of(target.model, self._catalog, choice.visitor, shown.time)
             # Apart from the draws of the policy that served, so that the two don't agree by sharing them.
-            query = Query(shown.user_id, user, candidates, seeded(self._rng, f"evaluate {shown.request_id}"))
-            scores = np.nan_to_num(target.model.policy.score(query))
-            chances[name] = each = position_probabilities(scores, positions.max() + 1, target.epsilon)[
+            rng = seeded(self._rng, f"evaluate {shown.request_id}")
+            query, _, slates = rank(target.model, target.epsilon, self._catalog, choice, profile, user, rng)
+            # Under overlapping caps its slate may end before the logged one did.
+            each = np.pad(slates.position_probabilities(), ((0, choice.size - len(slates)), (0, 0)))[
                 positions
             ]
+            chances[name], candidates = each, query.candidates
             predicted = target.rewards.predict(user, candidates, positions)
             expected = np.einsum("pc,pc->p", each, predicted)
             target.estimator.add(
@@ -112,6 +122,7 @@ class Evaluator:
             )
             target.rewards.learn(user, candidates.take(chosen), positions, rewards)
         self.decisions += 1
+        self.candidates += len(rows)
         self.impressions += len(counted)
         self.reward += float(rewards.sum())
         return chances
@@ -120,9 +131,9 @@ class Evaluator:
         ids = trace.candidate_ids
         if not ids:
             numbers = np.frombuffer(trace.candidate_numbers, np.uint32)
-            rows = self._rows[numbers[numbers < len(self._rows)]] if len(numbers) else self._catalog.pool()
-            rows = rows[rows >= 0]
-            return [self._catalog.index.ids[row] for row in rows.tolist()], rows
+            known = self._catalog.by_number
+            rows = known[numbers[numbers < len(known)]] - 1 if len(numbers) else self._catalog.pool()
+            return self._catalog.ids(rows[rows >= 0]), rows[rows >= 0]
         return ids, self._catalog.rows_or_new(ids)
 
     def _complete(self, seen: Observation | DecisionRecord, time: float) -> None:

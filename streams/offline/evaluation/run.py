@@ -76,6 +76,10 @@ def _report(evaluator: Evaluator) -> dict[str, Any]:
         "decisions": evaluator.decisions,
         "impressions": evaluator.impressions,
         "logged_reward_rate": evaluator.reward / evaluator.impressions,
+        "conditional_on": (
+            f"each decision's logged candidates ({evaluator.candidates / evaluator.decisions:,.0f} on average), "
+            "pins and caps. What a policy's own retrieval would have found is not estimated"
+        ),
         "left_out": dict(evaluator.left_out),
     }
 

@@ -1,0 +1,73 @@
+"""The candidates of one request, as each source adds its best."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from policy.arrays import Rows, Vectors
+from policy.retrieval import bitmaps, uniform
+from policy.retrieval.bitmaps import Bitmap
+from policy.retrieval.catalog import Catalog
+from policy.retrieval.vectors import VectorIndex
+
+_EXACT = 24_000  # up to this many eligible items are all compared with a query
+_COMPARED = 8_000  # and of more, this many of the most promising
+_DEEPEST = 4096  # how far down a ranked source is read for items that pass a filter
+
+
+class Picks:
+    """Takes `count` of the `total` rows in `eligible`, which loses each, so that none comes twice."""
+
+    def __init__(self, catalog: Catalog, eligible: Bitmap, total: int, count: int) -> None:
+        self._catalog, self._eligible, self._total, self._count = catalog, eligible, total, count
+        self._members = bitmaps.members(eligible, total) if total <= _EXACT else None
+        self._taken: list[Rows] = []
+        self.left = count
+
+    def rows(self) -> Rows:
+        return np.concatenate(self._taken)
+
+    def quota(self, share: float) -> int:
+        return min(max(round(share * self._count), 1), self.left)
+
+    def take_first(self, ranked: Callable[[int], Rows], count: int) -> None:
+        """From a source that gives its best `n` rows for `ranked(n)`, whether eligible or not."""
+        known = len(self._catalog.index.ids)
+        deep = (count + self._count - self.left) * known // self._total
+        self._take(ranked(max(min(deep, _DEEPEST), count)), count)
+
+    def take_nearest(self, index: VectorIndex, query: Vectors, count: int) -> None:
+        rows = index.near(query, self._eligible, _COMPARED) if self._members is None else self._members
+        self._take_best(rows, index.products(query, rows), count)
+
+    def take_new(self, index: VectorIndex, query: Vectors, count: int) -> None:
+        """Half are the very newest, and half those new items that fit the query best."""
+        rows = self._catalog.newest(_DEEPEST)
+        self._take(rows, count - count // 2 if query.any() else count)
+        if query.any():
+            rows = rows[bitmaps.has_each(self._eligible, rows)][: _DEEPEST // 4]
+            self._take_best(rows, index.products(query, rows), count // 2)
+
+    def take_uniform(self, count: int, seed: int, phase: float) -> None:
+        self._take(self._uniform(count, seed, phase), count)
+
+    def _uniform(self, count: int, seed: int, phase: float) -> Rows:
+        by_number, rows = self._catalog.by_number, self._members
+        if rows is None or count * len(by_number) < len(rows) * (len(rows) - self._count):
+            return uniform.by_trial(by_number, self._eligible.copy(), count, seed, phase)
+        return self._best(rows, uniform.priorities(self._catalog.item_numbers, rows, seed, phase), count)
+
+    def _take_best(self, rows: Rows, values: NDArray[Any], count: int) -> None:
+        self._take(self._best(rows, values, count), count)
+
+    def _best(self, rows: Rows, values: NDArray[Any], count: int) -> Rows:
+        """Best first, and enough of them that `count` are not taken yet."""
+        beyond = max(len(rows) - count - (self._count - self.left), 0)
+        top = values.argpartition(beyond)[beyond:] if 0 < beyond < len(rows) else np.arange(beyond, len(rows))
+        return rows[top[np.argsort(-values[top])]]
+
+    def _take(self, rows: Rows, count: int) -> None:
+        self._taken.append(bitmaps.take(self._eligible, rows, count))
+        self.left -= len(self._taken[-1])
