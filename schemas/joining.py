@@ -1,5 +1,6 @@
 """What the join remembers. These are stored formats, like those of `schemas.log`."""
 
+import math
 from typing import NamedTuple
 
 from xxhash import xxh3_128_hexdigest
@@ -31,6 +32,24 @@ class Signal(Stored):
     item_id: str
     time: float
     reward: float | None  # None when the item was only seen
+    action: str = "click"
+    user_id: str | None = None
+    session_id: str | None = None
+    event_key: str | None = None
+    is_default: bool = False  # neither the click nor the configuration gave its action a reward
+    is_learned: bool = False  # the log has it as an interaction
+
+
+class SlateSummary(NamedTuple):
+    """As much of a slate as a click needs to find it. The later of two is the greater."""
+
+    time: float
+    number: int
+    request_id: str
+    expires_at: float
+    user_id: str | None
+    session_id: str | None
+    item_ids: list[str]
 
 
 class Slate(Stored):
@@ -47,10 +66,18 @@ class Slate(Stored):
     closed: bool = False
     outcomes: int = 0
     source: tuple[int, int] | None = None  # the partition and offset of the decision that stands
+    rewarded_at: dict[int, float] = {}  # the time of the click that last changed each reward
+
+    def summary(self) -> SlateSummary:
+        shown = self.shown
+        visitor = shown.user_id, shown.session_id
+        return SlateSummary(
+            shown.time, self.number, shown.request_id, self.expires_at, *visitor, shown.item_ids
+        )
 
 
 class PendingClick(Stored):
-    """A click that has not found its impression."""
+    """A click that waits for its decision, or until all decisions from before it have been read."""
 
     number: int
     request_id: str | None
@@ -58,11 +85,39 @@ class PendingClick(Stored):
     signal: Signal
     expires_at: float
     record: Record
-    organic: bool = False  # counted as such, unless a decision from before it still turns up
+    organic: bool = False  # set only in rows that 0.1.0 stored, which are left to expire
+    arrived: float = math.inf
+
+    def __post_init__(self) -> None:
+        self.signal.user_id = self.signal.user_id or self.user_id
 
     @property
     def unresolved(self) -> bool:
         return self.request_id is None and not self.organic
+
+    @property
+    def due(self) -> float:
+        """When it can be resolved. One that is dated ahead does not wait for its time to come."""
+        return min(self.signal.time, self.arrived)
+
+
+class OrganicClick(Stored):
+    """A click that had no impression. It is kept for `join.late`, in case a decision from before it turns up."""
+
+    number: int
+    visitor: str
+    signal: Signal
+    expires_at: float
+
+
+class Session(Stored):
+    """The user whom a session was last seen with."""
+
+    session_id: str
+    user_id: str | None  # None once they are erased
+    time: float
+    expires_at: float
+    has_own_history: bool = False  # it has had anonymous clicks since
 
 
 class Cooldown(NamedTuple):
@@ -73,6 +128,14 @@ class Cooldown(NamedTuple):
     until: float  # when the longest of the placements' cooldowns ends
     since: float | None = None  # the time of the click or decision. None in rows that 0.1.0 stored
     shown: bool = False  # the items were shown, not clicked
+
+
+class ActionTotals(Stored):
+    """The clicks of one action, and the sum of the rewards that they carried."""
+
+    clicks: int = 0
+    reward: float = 0.0
+    by_default: int = 0  # those that earned the default reward, for want of one in `join.rewards`
 
 
 class Tally(Stored):
@@ -91,3 +154,5 @@ class Tally(Stored):
     outcomes: int = 0
     parked: int = 0
     implied: int = 0  # of `items`, those that no catalogue has described
+    organic_until: float = -math.inf  # the latest time of an organic click
+    actions: dict[str, ActionTotals] = {}

@@ -18,6 +18,8 @@ FILTER_BOUND = 64  # characters of text that $gt and the like compare with
 SIMILAR_TO = 100
 # The most items that cool down for one visitor. Past it, those that began first come back.
 COOLDOWN_ITEMS = 10_000
+# Live, a click that names no request is looked for in this many of its visitor's latest slates.
+MATCHED = 50_000
 # Wide enough for epoch nanoseconds, and still a 64-bit integer.
 NUMBER = 9e18
 REWARD = 1e9

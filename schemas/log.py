@@ -10,7 +10,7 @@ import msgspec
 
 from schemas.fields import FeatureValue
 
-LOG_FORMAT = 1
+LOG_FORMAT = 2
 TRACE_HEADER = "slateloop-trace"
 
 OutcomeKind = Literal["click", "timeout", "correction"]
@@ -132,6 +132,7 @@ class Step(Stored):
     ranges: list[tuple[str, int, int, int]] = []  # topic, partition, first offset, next offset
     watermarks: Watermarks | None = None
     records: int = 1  # how many log records it fills
+    most_due: int = 2000  # the most windows that it closes, and the most pending clicks that it settles
 
 
 class LogRecord(Stored):

@@ -16,3 +16,20 @@ AGENT_STUCK = 300.0
 # How long a stopping worker has to finish its batches. A supervisor must wait longer before it kills it:
 # see stop_grace_period in docker-compose.yml.
 WORKER_STOP = 20.0
+
+# From a click to the slates that know of it: two seconds at most. These follow one another, and with
+# `worker.checkpoint_every` and a decider's refresh they must add up to less.
+
+# The join reads, and asks where the topics end, this often.
+JOIN_ROUND = 0.2
+# Events that belong together reach their topics this far apart at most, so the join's clock trails by as much.
+# In history played fast, that is days.
+PRODUCER_SKEW = 0.4
+# A learner waits this long for the log before it sees to its checkpoint.
+LEARN_ROUND = 0.1
+
+# What has expired in event time is deleted this often.
+SWEEP_EVERY = 5.0
+# It is kept for this much wall time at least. When history is played fast, a day passes while a restarted decider
+# has yet to repeat its last decisions, so this must be longer than AGENT_STUCK.
+IDS_KEPT = 600.0

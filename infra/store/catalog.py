@@ -5,13 +5,19 @@ from collections.abc import Collection, Iterator, Sequence
 import msgspec
 import sqlalchemy as sa
 from sqlalchemy import Connection
+from xxhash import xxh3_64_intdigest
 
 from infra.store import bulk
 from infra.store.tables import cooldowns, erased_users, items, users
-from schemas.joining import Cooldown, user_digest
-from schemas.log import Item, User, decode_item, decode_user, encode
+from schemas import limits
+from schemas.joining import EVERYONE, Cooldown, session_key, user_digest
+from schemas.log import Item, SessionLink, User, decode_item, decode_user, encode
 
 _PAGE = 2000
+# A visitor's cooldowns are trimmed after one in this many, drawn by a hash, so that no count has to be kept.
+_TRIM_EVERY = 256
+_cooling = cooldowns.c
+COOLDOWN = tuple(_cooling["user_id", "item_ids", "until", "since", "shown"])
 _decode_ids = msgspec.msgpack.Decoder(list[str]).decode
 
 
@@ -58,8 +64,10 @@ def users_since(connection: Connection, version: int) -> list[str]:
 
 
 def save_users(connection: Connection, changed: Collection[User], version: int) -> None:
-    rows = [(user.user_id, version, encode(user)) for user in changed if not user.removed]
-    bulk.replace(connection, users.c.user_id, [user.user_id for user in changed], rows)
+    """Stores the last that is said of each user. One who is erased has no row."""
+    latest = {user.user_id: user for user in changed}
+    rows = [(user_id, version, encode(user)) for user_id, user in latest.items() if not user.removed]
+    bulk.replace(connection, users.c.user_id, latest, rows)
 
 
 def load_erasures(connection: Connection, user_ids: Collection[str]) -> dict[str, float]:
@@ -78,29 +86,54 @@ def save_erasures(connection: Connection, times: dict[str, float], version: int)
 
 
 def load_cooldowns(connection: Connection, user_ids: Collection[str]) -> list[Cooldown]:
-    rows = bulk.select_among(
-        connection,
-        cooldowns.c.user_id,
-        user_ids,
-        cooldowns.c.user_id,
-        cooldowns.c.item_ids,
-        cooldowns.c.until,
-    )
-    return [Cooldown(user_id, _decode_ids(item_ids), until) for user_id, item_ids, until in rows]
+    return [cooldown_of(*row) for row in bulk.select_among(connection, _cooling.user_id, user_ids, *COOLDOWN)]
 
 
 def cooldowns_since(connection: Connection, version: int) -> list[Cooldown]:
-    rows = connection.execute(
-        sa.select(cooldowns.c.user_id, cooldowns.c.item_ids, cooldowns.c.until).where(
-            cooldowns.c.version > version
-        )
-    )
-    return [Cooldown(user_id, _decode_ids(item_ids), until) for user_id, item_ids, until in rows]
+    rows = connection.execute(sa.select(*COOLDOWN).where(_cooling.version > version))
+    return [cooldown_of(*row) for row in rows]
 
 
-def save_cooldowns(connection: Connection, new: Sequence[Cooldown], version: int) -> None:
+def cooldown_of(user_id: str, item_ids: bytes, until: float, since: float | None, shown: bool) -> Cooldown:
+    """From a row of the columns `COOLDOWN`."""
+    return Cooldown(user_id, _decode_ids(item_ids), until, since, bool(shown))
+
+
+def save_cooldowns(
+    connection: Connection, new: Sequence[Cooldown], version: int, links: Sequence[SessionLink] = ()
+) -> None:
+    """Adds cooldowns, and moves those of linked sessions to their users."""
+    new = list(new)
+    if owners := {session_key(link.session_id): link for link in links}:
+        stored = load_cooldowns(connection, owners)
+        bulk.replace(connection, _cooling.user_id, {each.user_id for each in stored}, [])
+        new = [
+            each._replace(user_id=link.user_id)
+            if (link := owners.get(each.user_id)) and (each.since or 0.0) <= link.time
+            else each
+            for each in stored + new
+        ]
     rows = [
-        (version, number, cooldown.user_id, cooldown.until, encode(cooldown.item_ids))
-        for number, cooldown in enumerate(new)
+        (version, number, each.user_id, each.until, encode(each.item_ids), each.since, each.shown)
+        for number, each in enumerate(new)
     ]
     bulk.append(connection, cooldowns, rows)
+    drawn = {row[2] for row in rows if xxh3_64_intdigest(encode(row[:2])) % _TRIM_EVERY == 0}
+    for user_id in sorted(drawn - {EVERYONE}):
+        _trim_cooldowns(connection, user_id)
+
+
+def _trim_cooldowns(connection: Connection, user_id: str) -> None:
+    """Keeps one row for each of the latest items that the visitor clicked, however long their cooldown lasts."""
+    key = _cooling.version, _cooling.number
+    clicked = sa.select(*key, _cooling.item_ids).where(_cooling.user_id == user_id, _cooling.shown.is_(False))
+    kept: set[bytes] = set()
+    surplus = []
+    for version, number, item in connection.execute(clicked.order_by(_cooling.since.desc(), *key)).all():
+        if item in kept or len(kept) == limits.COOLDOWN_ITEMS:
+            surplus.append({"at": version, "place": number})
+        else:
+            kept.add(item)
+    if surplus:
+        row = _cooling.version == sa.bindparam("at"), _cooling.number == sa.bindparam("place")
+        connection.execute(sa.delete(cooldowns).where(*row), surplus)

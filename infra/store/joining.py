@@ -1,7 +1,9 @@
-"""The join's rows: slates, waiting clicks, event ids, and who tagged what."""
+"""The join's rows: slates, pending and organic clicks, sessions, event ids, and who tagged what."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cache
+from typing import Any
 
 import msgspec
 import sqlalchemy as sa
@@ -9,50 +11,72 @@ from sqlalchemy import Connection
 from xxhash import xxh3_128_hexdigest
 
 from infra.store import bulk
-from infra.store.tables import cooldowns, event_ids, slates, taggings, waiting_clicks
-from schemas.joining import PendingClick, Slate
+from infra.store.tables import (
+    cooldowns,
+    event_ids,
+    organic_clicks,
+    sessions,
+    slates,
+    taggings,
+    waiting_clicks,
+)
+from schemas import limits
+from schemas.joining import OrganicClick, PendingClick, Session, Slate, SlateSummary
 from schemas.log import encode
-
-# The most windows that close, or waiting clicks that are settled, in one transaction.
-MOST_DUE = 2000
 
 _decode_slate = msgspec.msgpack.Decoder(Slate).decode
 _decode_waiting = msgspec.msgpack.Decoder(PendingClick).decode
+_decode_organic = msgspec.msgpack.Decoder(OrganicClick).decode
+_decode_session = msgspec.msgpack.Decoder(Session).decode
 _decode_ids = msgspec.msgpack.Decoder(list[str]).decode
-_waiting = waiting_clicks.c
-_TIME = sa.bindparam("time", type_=sa.Double)
-_DUE = (
-    sa.select(slates.c.data)
-    .where(slates.c.closes_at <= _TIME)
-    .order_by(slates.c.closes_at, slates.c.request_id)
+_slates, _waiting, _organic = slates.c, waiting_clicks.c, organic_clicks.c
+_TIME, _SINCE = sa.bindparam("time", type_=sa.Double), sa.bindparam("since", type_=sa.Double)
+_DUE, _READY, _EXPIRED = (
+    sa.select(by.table.c.data).where(condition).order_by(by, then).limit(sa.bindparam("most"))
+    for condition, by, then in [
+        (_slates.closes_at <= _TIME, _slates.closes_at, _slates.request_id),
+        (_waiting.unresolved_at <= _TIME, _waiting.unresolved_at, _waiting.number),
+        (
+            (_waiting.expires_at < _TIME) & _waiting.unresolved_at.is_(None),
+            _waiting.expires_at,
+            _waiting.number,
+        ),
+    ]
 )
-_READY = (
-    sa.select(_waiting.data)
-    .where(_waiting.unresolved_at <= _TIME)
-    .order_by(_waiting.unresolved_at, _waiting.number)
-)
-_EXPIRED = (
-    sa.select(_waiting.data).where(_waiting.expires_at < _TIME).order_by(_waiting.expires_at, _waiting.number)
-)
-_DUE, _READY, _EXPIRED = (query.limit(MOST_DUE) for query in (_DUE, _READY, _EXPIRED))
 _NOT_READY = sa.select(sa.func.min(_waiting.unresolved_at)).where(_waiting.unresolved_at > _TIME)
+_SHOWN_AT = sa.func.coalesce(_slates.shown_at, _slates.expires_at - sa.bindparam("kept", type_=sa.Double))
+_SUMMARIES = sa.select(
+    _SHOWN_AT,
+    sa.func.coalesce(_slates.number, 0),
+    *_slates["request_id", "expires_at", "user_id", "session_id", "item_ids"],
+).where(_slates.expires_at >= _SINCE, _SHOWN_AT <= _TIME)
+_LATER_ORGANIC = sa.select(_organic.visitor, _organic.data).where(_organic.time > _SINCE)
+# The most expired rows of a table that one transaction deletes.
+_SWEPT_TOGETHER = 100_000
 
 
 def load_slates(connection: Connection, request_ids: Collection[str]) -> list[Slate]:
-    rows = bulk.select_among(connection, slates.c.request_id, request_ids, slates.c.data)
-    return [_decode_slate(data) for (data,) in rows]
+    return [_decode_slate(data) for data in _data(connection, _slates.request_id, request_ids)]
 
 
-def due_slates(connection: Connection, clock: float) -> list[Slate]:
-    return [_decode_slate(data) for data in connection.scalars(_DUE, {"time": clock})]
+def slates_of(connection: Connection, user_ids: Collection[str]) -> list[Slate]:
+    return [_decode_slate(data) for data in _data(connection, _slates.user_id, user_ids)]
 
 
-def requests_of(connection: Connection, user_ids: Collection[str]) -> list[tuple[str, str, list[str]]]:
-    """The request id, the user and the items of each slate that these users were shown."""
-    rows = bulk.select_among(
-        connection, slates.c.user_id, user_ids, slates.c.request_id, slates.c.user_id, slates.c.item_ids
-    )
-    return [(request_id, user_id, _decode_ids(item_ids)) for request_id, user_id, item_ids in rows]
+def due_slates(connection: Connection, clock: float, most: int) -> list[Slate]:
+    return [_decode_slate(data) for data in connection.scalars(_DUE, {"time": clock, "most": most})]
+
+
+def slate_summaries(
+    connection: Connection, by: str, keys: Collection[str], span: tuple[float, float], kept: float
+) -> Iterator[SlateSummary]:
+    """The slates of these users or sessions that clicks dated within `span` may belong to.
+
+    `by` is "user_id" or "session_id". Slates are `kept` this long, which dates those that 0.1.0 stored.
+    """
+    given = {"since": span[0], "time": span[1], "kept": kept}
+    for row in _latest_of_each(connection, _SUMMARIES, _slates[by], _slates.expires_at, keys, given):
+        yield SlateSummary(*row[:-1], _decode_ids(row[-1]))
 
 
 def save_slates(
@@ -68,31 +92,35 @@ def save_slates(
             wall,
             encode(slate.shown.item_ids),
             encode(slate),
+            slate.shown.session_id,
+            slate.shown.time,
+            slate.number,
         )
         for slate in changed
     ]
-    bulk.replace(connection, slates.c.request_id, [row[0] for row in rows if row[0] in stored], rows)
+    bulk.replace(connection, _slates.request_id, [row[0] for row in rows if row[0] in stored], rows)
 
 
 def waiting_for(
     connection: Connection, request_ids: Collection[str], user_ids: Collection[str]
 ) -> list[PendingClick]:
-    by_request = bulk.select_among(connection, _waiting.request_id, request_ids, _waiting.data)
-    by_user = bulk.select_among(connection, _waiting.user_id, user_ids, _waiting.data)
-    return [_decode_waiting(data) for (data,) in (*by_request, *by_user)]
+    found = _data(connection, _waiting.request_id, request_ids) + _data(
+        connection, _waiting.user_id, user_ids
+    )
+    return [_decode_waiting(data) for data in found]
 
 
-def ready_clicks(connection: Connection, decided: float) -> tuple[list[PendingClick], float]:
-    """Unresolved clicks up to `decided`, and the time of the first one that is left."""
-    ready = [_decode_waiting(data) for data in connection.scalars(_READY, {"time": decided})]
-    if len(ready) == MOST_DUE:
-        return ready, ready[-1].signal.time
+def ready_clicks(connection: Connection, decided: float, most: int) -> tuple[list[PendingClick], float]:
+    """Unresolved clicks that are due by `decided`, and when the first one that is left is due."""
+    ready = [_decode_waiting(data) for data in connection.scalars(_READY, {"time": decided, "most": most})]
+    if len(ready) == most:
+        return ready, ready[-1].due
     left = connection.scalar(_NOT_READY, {"time": decided})
     return ready, math.inf if left is None else left
 
 
-def expired_clicks(connection: Connection, decided: float) -> list[PendingClick]:
-    return [_decode_waiting(data) for data in connection.scalars(_EXPIRED, {"time": decided})]
+def expired_clicks(connection: Connection, decided: float, most: int) -> list[PendingClick]:
+    return [_decode_waiting(data) for data in connection.scalars(_EXPIRED, {"time": decided, "most": most})]
 
 
 def save_waiting(connection: Connection, changed: Iterable[PendingClick], stale: Collection[int]) -> None:
@@ -101,13 +129,45 @@ def save_waiting(connection: Connection, changed: Iterable[PendingClick], stale:
             click.number,
             click.request_id,
             click.user_id,
-            click.signal.time if click.unresolved else None,
+            click.due if click.unresolved else None,
             click.expires_at,
             encode(click),
         )
         for click in changed
     ]
     bulk.replace(connection, _waiting.number, stale, rows)
+
+
+def organic_after(connection: Connection, visitors: Collection[str], time: float) -> list[OrganicClick]:
+    found = _latest_of_each(
+        connection, _LATER_ORGANIC, _organic.visitor, _organic.time, visitors, {"since": time}
+    )
+    return [_decode_organic(data) for _, data in found]
+
+
+def save_organic(
+    connection: Connection, new: Iterable[OrganicClick], gone: Collection[int], wall: float
+) -> None:
+    rows = [
+        (each.number, each.visitor, each.signal.time, each.expires_at, wall, encode(each)) for each in new
+    ]
+    bulk.replace(connection, _organic.number, gone, rows)
+
+
+def delete_organic(connection: Connection, visitors: Collection[str]) -> None:
+    bulk.replace(connection, _organic.visitor, visitors, [])
+
+
+def load_sessions(
+    connection: Connection, session_ids: Collection[str], user_ids: Collection[str]
+) -> list[Session]:
+    found = _data(connection, sessions.c.session_id, session_ids)
+    return [_decode_session(data) for data in found + _data(connection, sessions.c.user_id, user_ids)]
+
+
+def save_sessions(connection: Connection, changed: Collection[Session], wall: float) -> None:
+    rows = [(each.session_id, each.user_id, each.expires_at, wall, encode(each)) for each in changed]
+    bulk.replace(connection, sessions.c.session_id, [each.session_id for each in changed], rows)
 
 
 def load_event_ids(connection: Connection, ids: Collection[str]) -> dict[str, float]:
@@ -144,13 +204,47 @@ def save_taggings(connection: Connection, spellings: Mapping[tuple[str, str, str
 
 
 def sweep(connection: Connection, clock: float, stored_before: float) -> None:
-    """Deletes what expired before `clock`. Slates and ids go only if they were also stored long enough ago."""
-    old = slates.c.expires_at < clock, slates.c.stored_at < stored_before, slates.c.closes_at.is_(None)
-    connection.execute(sa.delete(slates).where(*old))
-    connection.execute(
-        sa.delete(event_ids).where(event_ids.c.expires_at < clock, event_ids.c.stored_at < stored_before)
-    )
+    """Deletes what expired before `clock`. All but cooldowns go only if they were also stored long enough ago."""
+    for table in (slates, event_ids, organic_clicks, sessions):
+        [key] = table.primary_key
+        old = sa.select(key).where(table.c.expires_at < clock, table.c.stored_at < stored_before)
+        if table is slates:
+            old = old.where(_slates.closes_at.is_(None))
+        old = old.order_by(table.c.expires_at, key).limit(_SWEPT_TOGETHER)
+        connection.execute(sa.delete(table).where(key.in_(old)))
     connection.execute(sa.delete(cooldowns).where(cooldowns.c.until < clock))
+
+
+def _data(connection: Connection, key: sa.Column[Any], keys: Collection[str]) -> list[bytes]:
+    return [data for (data,) in bulk.select_among(connection, key, keys, key.table.c.data)]
+
+
+def _latest_of_each(
+    connection: Connection,
+    query: sa.Select[Any],
+    key: sa.Column[str],
+    time: sa.Column[float],
+    keys: Collection[str],
+    given: dict[str, float],
+) -> Iterator[Any]:
+    """The query's rows for `keys`, and of a key with very many only the latest, so that none holds up the rest."""
+    left, page = set(keys), _page(connection.dialect.name, query, key, time)
+    while left:
+        rows = connection.execute(page, given | {"keys": list(left), "most": limits.MATCHED}).all()
+        if len(rows) < limits.MATCHED:
+            yield from rows
+            return
+        place = rows[0]._fields.index(key.name)
+        # The last key may be cut short. It is read again, unless it filled the page alone.
+        whole = [row for row in rows if row[place] != rows[-1][place]] or rows
+        left -= {row[place] for row in whole}
+        yield from whole
+
+
+@cache
+def _page(dialect: str, query: sa.Select[Any], key: sa.Column[str], time: sa.Column[float]) -> sa.Select[Any]:
+    among = bulk.among_keys(dialect, key)
+    return query.where(among).order_by(key.desc(), time.desc()).limit(sa.bindparam("most"))
 
 
 def _digest(*ids: str) -> str:

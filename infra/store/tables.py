@@ -16,9 +16,9 @@ def required(name: str, kind: Any, *, index: bool = False) -> sa.Column[Any]:
     return sa.Column(name, kind, nullable=False, index=index)
 
 
-def partial_index(table: Table, column: str, condition: str) -> Index:
-    where = sa.text(condition)
-    return Index(f"ix_{table.name}_{column}", table.c[column], postgresql_where=where, sqlite_where=where)
+def partial_index(table: Table, column: str, condition: str, *then: str) -> Index:
+    where, columns = sa.text(condition), (table.c[each] for each in (column, *then))
+    return Index(f"ix_{table.name}_{column}", *columns, postgresql_where=where, sqlite_where=where)
 
 
 # One row. Whoever writes to the log holds its lock until commit, so sequences become visible in order.
@@ -85,19 +85,27 @@ cooldowns = Table(
     required("user_id", Text, index=True),
     required("until", Double, index=True),
     required("item_ids", LargeBinary),
+    sa.Column("since", Double),
+    sa.Column("shown", Boolean),
 )
 
 slates = Table(
     "slates",
     metadata,
     key("request_id", Text),
-    sa.Column("user_id", Text, index=True),
+    sa.Column("user_id", Text),
     sa.Column("closes_at", Double),  # null once it is closed
     required("expires_at", Double, index=True),
     required("stored_at", Double),
     required("item_ids", LargeBinary),  # so that a user's impressions are found without their vectors
     required("data", LargeBinary),
+    # These three are null in rows that 0.1.0 stored.
+    sa.Column("session_id", Text),
+    sa.Column("shown_at", Double),
+    sa.Column("number", BigInteger),
 )
+partial_index(slates, "user_id", "user_id IS NOT NULL", "expires_at")
+partial_index(slates, "session_id", "session_id IS NOT NULL", "expires_at")
 partial_index(slates, "closes_at", "closes_at IS NOT NULL")
 waiting_clicks = Table(
     "waiting_clicks",
@@ -110,6 +118,26 @@ waiting_clicks = Table(
     required("data", LargeBinary),
 )
 partial_index(waiting_clicks, "unresolved_at", "unresolved_at IS NOT NULL")
+organic_clicks = Table(
+    "organic_clicks",
+    metadata,
+    key("number", BigInteger),
+    required("visitor", Text),
+    required("time", Double),
+    required("expires_at", Double, index=True),
+    required("stored_at", Double),
+    required("data", LargeBinary),
+    Index("ix_organic_clicks_visitor", "visitor", "time"),
+)
+sessions = Table(
+    "sessions",
+    metadata,
+    key("session_id", Text),
+    sa.Column("user_id", Text, index=True),
+    required("expires_at", Double, index=True),
+    required("stored_at", Double),
+    required("data", LargeBinary),
+)
 event_ids = Table(
     "event_ids",
     metadata,

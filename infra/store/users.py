@@ -4,11 +4,11 @@ from collections.abc import Collection
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-import msgspec
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from infra.store.bulk import among_keys
+from infra.store.catalog import COOLDOWN, cooldown_of
 from infra.store.models import keyed_rows
 from infra.store.tables import cooldowns, model_rows, users
 from schemas.joining import Cooldown
@@ -29,11 +29,11 @@ def load_served_users(
     """`tables` are of users' rows, each named with its model's id."""
     found = StoredUsers({}, [], [{} for _ in tables])
     statement = _statement(connection.dialect.name, tables)
-    for part, user_id, data, until in connection.execute(statement, {"keys": list(user_ids)}).all():
+    for part, user_id, data, *span in connection.execute(statement, {"keys": list(user_ids)}).all():
         if part == _USERS:
             found.users[user_id] = decode_user(data)
         elif part == _COOLDOWNS:
-            found.cooldowns.append(Cooldown(user_id, msgspec.msgpack.decode(data), until))
+            found.cooldowns.append(cooldown_of(user_id, data, *span))
         else:
             found.rows[part][user_id] = data
     return found
@@ -41,16 +41,14 @@ def load_served_users(
 
 @lru_cache(maxsize=16)
 def _statement(dialect: str, tables: tuple[tuple[int, str], ...]) -> sa.Executable:
-    def part(number: int, key: sa.Column[Any], data: sa.Column[Any], until: Any = 0.0) -> Any:
-        columns = sa.literal_column(str(number), sa.Integer), key, data, sa.cast(until, sa.Double)
-        return sa.select(*columns)
+    def part(number: int, *columns: sa.Column[Any]) -> Any:
+        padding = (sa.cast(sa.null(), each.type) for each in COOLDOWN[len(columns) :])
+        return sa.select(sa.literal_column(str(number), sa.Integer), *columns, *padding)
 
     at = model_rows.c
     return sa.union_all(
         part(_USERS, users.c.user_id, users.c.data).where(among_keys(dialect, users.c.user_id)),
-        part(_COOLDOWNS, cooldowns.c.user_id, cooldowns.c.item_ids, cooldowns.c.until).where(
-            among_keys(dialect, cooldowns.c.user_id)
-        ),
+        part(_COOLDOWNS, *COOLDOWN).where(among_keys(dialect, cooldowns.c.user_id)),
         *(
             part(number, at.key, at.data).where(keyed_rows(dialect, model_id, table))
             for number, (model_id, table) in enumerate(tables)

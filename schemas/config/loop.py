@@ -73,6 +73,11 @@ class JoinConfig(Section):
     rule: Literal["first", "last", "max", "sum"] = "first"
     rewards: dict[str, Reward] = {}
 
+    @property
+    def remembered(self) -> float:
+        """How long a slate, an event id or a session is kept."""
+        return self.window + self.late
+
 
 class CloudsConfig(Section):
     blocklist: tuple[str, ...] = ()

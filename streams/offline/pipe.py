@@ -1,5 +1,6 @@
 """The whole loop over records from files."""
 
+import time
 from base64 import b64encode
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -19,7 +20,7 @@ def run_records(loop: Loop, config: Config, records: Iterable[Record]) -> Iterat
         try:
             if isinstance(event, BadRecord):
                 raise event
-            yield loop.handle(event, record)
+            yield loop.handle(event, record, wall=time.time())
         except BadRecord as error:
             yield Handled(None, [], [Rejection(record, str(error))])
     yield loop.finish()

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from infra.kafka.scan import scan
 from infra.store.commits import published_offset, read_last_commit
 from schemas.errors import UserError
-from schemas.log import Entry, Item, LogRecord, Observation, Step, encode
+from schemas.log import Entry, Interaction, Item, LogRecord, Observation, SessionLink, Step, encode
 from streams.log.reader import Place, read_log
 from streams.runtime.steps import Steps
 from streams.runtime.transaction import Transaction
@@ -73,8 +73,8 @@ def _redo(servers: Servers, steps: Steps, logged: list[LogRecord]) -> bool:
             # What such a transaction had yet to publish is still to be done, by whoever did it then.
             transaction.put_items([entry for entry in entries if isinstance(entry, Item)])
             count = len(logged)
-        said = _gist(entries)
-        if _gist(transaction.entries)[: len(said)] != said:
+        said = _gist(entries, logged[0].format)
+        if _gist(transaction.entries, logged[0].format)[: len(said)] != said:
             raise _mismatch("its inputs now give other outcomes")
         # Where the log has only a part of the transaction, the rest follows. Readers drop the repeats.
         unpublished = transaction.records()[len(logged) :] if len(logged) < count else []
@@ -88,7 +88,11 @@ def _require_inputs(servers: Servers, step: Step) -> None:
         raise _mismatch("retention has taken the inputs")
 
 
-def _gist(entries: list[Entry]) -> list[object]:
+def _gist(entries: list[Entry], log_format: int) -> list[object]:
+    """What must come out the same when a transaction is done again."""
+    if log_format == 1:
+        # It has no interactions, nor the items that they imply.
+        entries = [entry for entry in entries if not isinstance(entry, Interaction | SessionLink | Item)]
     return [
         (entry.request_id, entry.kind, entry.item_ids, entry.rewards)
         if isinstance(entry, Observation)

@@ -1,4 +1,4 @@
-"""The part of the join's memory that one transaction needs."""
+"""Loads the part of the join's state that one transaction needs from the database, and saves what changed."""
 
 from collections.abc import Collection, Iterable, Sequence
 
@@ -6,90 +6,143 @@ from sqlalchemy import Connection
 
 from infra.store import joining
 from infra.store.catalog import load_erasures
+from schemas.config.loop import JoinConfig
 from schemas.events import Click, TagEvent
-from schemas.joining import PendingClick, Slate, Tally
+from schemas.joining import PendingClick, Signal, Slate, SlateSummary, Tally, session_key
 from schemas.log import DecisionRecord, Watermarks
 from schemas.tags import tag_key
-from streams.stages.join import event_key
 from streams.stages.join_state import JoinState
+from streams.stages.rewards import event_key, signal_of
 
 
 class JoinStateStore(JoinState):
-    def __init__(self, connection: Connection, tally: Tally) -> None:
+    """The join's state for one transaction. Use it under the commit lock."""
+
+    def __init__(self, connection: Connection, config: JoinConfig, tally: Tally) -> None:
         super().__init__()
-        self._connection, self._tally = connection, tally
+        self._connection, self._config, self._tally = connection, config, tally
+        self._summaries: dict[str, SlateSummary] = {}  # of slates that are indexed, and not loaded
         self._stored_slates: set[str] = set()
         self._stored_waiting: set[int] = set()
+        self._stored_organic: set[int] = set()
         self._stored_events: set[str] = set()
         self.has_more = False  # more was due than one transaction takes
 
-    def load_for(
+    def slate(self, request_id: str) -> Slate | None:
+        if request_id in self._summaries:
+            self._load_slates(joining.load_slates(self._connection, [request_id]))
+            self._load_visitors([self.slates[request_id].shown])
+        return super().slate(request_id)
+
+    def load_batch(
         self,
         decisions: Sequence[DecisionRecord],
         feedback: Sequence[Click | TagEvent],
         watermarks: Watermarks,
+        most_due: int,
     ) -> None:
-        connection, tally = self._connection, self._tally
-        clicks = [event for event in feedback if isinstance(event, Click)]
-        tags = [event for event in feedback if isinstance(event, TagEvent)]
+        """Loads what these events can reach, and up to `most_due` each of the windows and clicks that are due."""
+        connection = self._connection
+        clicks = [event for event in feedback if event.type == "click"]
+        tags = [event for event in feedback if event.type == "tag"]
         request_ids = {shown.request_id for shown in decisions}
-        user_ids = {shown.user_id for shown in decisions if shown.user_id}
-        named = {(click.user_id, click.item_id) for click in clicks if click.request_id is None}
-        if tally.waiting:
-            ready, self.unloaded_from = joining.ready_clicks(connection, watermarks.decided)
-            expired = joining.expired_clicks(connection, watermarks.decided)
-            self._load_waiting([*ready, *expired, *joining.waiting_for(connection, request_ids, user_ids)])
-            self.has_more = joining.MOST_DUE in (len(ready), len(expired))
-            named |= {
-                (click.user_id, click.signal.item_id) for click in self.waiting.values() if click.unresolved
-            }
-        if tally.open_slates:
-            due = joining.due_slates(connection, min(watermarks.clock, self.unloaded_from))
-            self._load_slates(due)
-            self.has_more |= len(due) == joining.MOST_DUE
-        namers = {user_id for user_id, _ in named if user_id}
+        self._load_due(request_ids, watermarks, most_due)
+        self._load_organic([shown for shown in decisions if shown.time < self._tally.organic_until])
         request_ids |= {click.request_id for click in clicks if click.request_id}
-        for request_id, user_id, item_ids in joining.requests_of(connection, namers):
-            if any((user_id, item_id) in named for item_id in item_ids):
-                request_ids.add(request_id)
         self._load_slates(joining.load_slates(connection, request_ids - self.slates.keys()))
-        self.events = joining.load_event_ids(
-            connection, {event_key(event) for event in feedback if event.event_id}
+        self._load_impressions(
+            [signal_of(click, self._config) for click in clicks if click.request_id is None]
+            + [click.signal for click in self.waiting.values() if click.unresolved]
         )
+        pending = [click.signal for click in self.waiting.values()]
+        keys = {*map(event_key, feedback), *(signal.event_key for signal in pending)}
+        self.events = joining.load_event_ids(connection, [key for key in keys if key])
         self._stored_events = set(self.events)
         self._load_taggings({(event.user_id, tag_key(tag)) for event in tags for tag in event.tags}, ())
-        if tally.erased:
-            self.erased = load_erasures(connection, user_ids | namers | {event.user_id for event in tags})
+        slates = self.slates.values()
+        held = [signal for slate in slates for signal in slate.held]
+        anonymous = [slate.shown for slate in slates if slate.shown.user_id is None]
+        self._load_visitors([*decisions, *clicks, *pending, *held, *anonymous], {tag.user_id for tag in tags})
 
-    def load_users(self, user_ids: Collection[str]) -> None:
-        """All that the join holds of these users, for their erasure."""
+    def load_users(self, user_ids: Collection[str], to_erase: Collection[str]) -> None:
+        """Loads when these users were last erased, and all that the join holds of those `to_erase`."""
         connection = self._connection
-        self._load_slates(
-            joining.load_slates(connection, [each[0] for each in joining.requests_of(connection, user_ids)])
-        )
-        self._load_waiting(joining.waiting_for(connection, (), user_ids))
-        self._load_taggings((), user_ids)
-        self.erased = load_erasures(connection, user_ids)
+        self._load_visitors([], user_ids)
+        self._load_slates(joining.slates_of(connection, to_erase))
+        self._load_waiting(joining.waiting_for(connection, (), to_erase))
+        self._load_taggings((), to_erase)
+        for session in joining.load_sessions(connection, (), to_erase):
+            self.put_session(session, changed=False)
 
     def save(self, wall: float) -> bool:
         """Writes back what changed, and says whether anything did."""
         connection, changes = self._connection, self.changes
-        joining.save_slates(
-            connection, [self.slates[each] for each in sorted(changes.slates)], self._stored_slates, wall
-        )
-        still_waiting = [self.waiting[number] for number in sorted(changes.waiting) if number in self.waiting]
-        joining.save_waiting(connection, still_waiting, changes.waiting & self._stored_waiting)
-        joining.save_event_ids(
-            connection, {each: self.events[each] for each in changes.events}, self._stored_events, wall
-        )
+        slates = [self.slates[each] for each in sorted(changes.slates)]
+        joining.save_slates(connection, slates, self._stored_slates, wall)
+        waiting = [self.waiting[each] for each in sorted(changes.waiting) if each in self.waiting]
+        joining.save_waiting(connection, waiting, changes.waiting & self._stored_waiting)
+        organic = [self.organic[each] for each in sorted(changes.organic) if each in self.organic]
+        joining.save_organic(connection, organic, changes.organic & self._stored_organic, wall)
+        joining.save_sessions(connection, [self.sessions[each] for each in changes.sessions], wall)
+        events = {each: self.events[each] for each in changes.events}
+        joining.save_event_ids(connection, events, self._stored_events, wall)
         spellings = {
             use: self.taggings.get(use[0], {}).get(use[1], {}).get(use[2]) for use in changes.taggings
         }
         joining.save_taggings(connection, spellings)
-        return bool(changes.slates or changes.waiting or changes.events or changes.taggings)
+        return any(changes)
+
+    def _load_due(self, request_ids: Collection[str], watermarks: Watermarks, most: int) -> None:
+        connection = self._connection
+        if self._tally.waiting:
+            ready, self.unloaded_from = joining.ready_clicks(connection, watermarks.decided, most)
+            expired = joining.expired_clicks(connection, watermarks.decided, most)
+            self._load_waiting([*ready, *expired, *joining.waiting_for(connection, request_ids, ())])
+            self.has_more = most in (len(ready), len(expired))
+        if self._tally.open_slates:
+            due = joining.due_slates(connection, min(watermarks.clock, self.unloaded_from), most)
+            self._load_slates(due)
+            self.has_more |= len(due) == most
+
+    def _load_organic(self, late: Sequence[DecisionRecord]) -> None:
+        visitors = {shown.user_id for shown in late if shown.user_id}
+        visitors |= {session_key(shown.session_id) for shown in late if shown.session_id}
+        if visitors:
+            for click in joining.organic_after(self._connection, visitors, min(each.time for each in late)):
+                self.add_organic(click)
+                self._stored_organic.add(click.number)
+
+    def _load_impressions(self, clicks: Sequence[Signal]) -> None:
+        """Indexes the visitors' slates without their vectors, and loads only those that the clicks lead to."""
+        if not clicks:
+            return
+        span = min(click.time for click in clicks), max(click.time for click in clicks)
+        clicked = {click.item_id for click in clicks}
+        for by in ("user_id", "session_id"):
+            keys = {key for click in clicks if (key := getattr(click, by))}
+            for slate in joining.slate_summaries(self._connection, by, keys, span, self._config.remembered):
+                is_new = slate.request_id not in self.slates and slate.request_id not in self._summaries
+                if is_new and not clicked.isdisjoint(slate.item_ids):
+                    self._summaries[slate.request_id] = slate
+                    self.impressions.add(slate)
+        found = {self.impressions.latest(click) for click in clicks}
+        wanted = [each for each in found if each is not None and each in self._summaries]
+        self._load_slates(joining.load_slates(self._connection, wanted))
+
+    def _load_visitors(
+        self, named: Sequence[DecisionRecord | Click | Signal], user_ids: Collection[str] = ()
+    ) -> None:
+        session_ids = {each.session_id for each in named if each.session_id} - self.sessions.keys()
+        for session in joining.load_sessions(self._connection, session_ids, ()):
+            self.put_session(session, changed=False)
+        if self._tally.erased:
+            user_ids = {*user_ids, *(each.user_id for each in named if each.user_id)}
+            self.erased |= load_erasures(self._connection, user_ids)
 
     def _load_slates(self, slates: Iterable[Slate]) -> None:
         for slate in slates:
+            if summary := self._summaries.pop(slate.shown.request_id, None):
+                self.impressions.remove(summary)
             self.add_slate(slate)
             self._stored_slates.add(slate.shown.request_id)
 

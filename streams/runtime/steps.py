@@ -2,55 +2,51 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 from infra.kafka.cluster import Partition
 from infra.store import catalog, joining, snapshots
 from infra.store.feature_sets import stored_sets
 from infra.store.offsets import Progress, save_progress
 from policy.features.base import FeatureSet
+from schemas import timing
 from schemas.config import Config
 from schemas.config.servers import TYPE_OF_STREAM
 from schemas.events import Click, InputEvent, ItemEvent, TagEvent, UserEvent
-from schemas.joining import user_digest
-from schemas.log import DecisionRecord, Entry, Item, Observation, User
+from schemas.log import DecisionRecord, Item, Observation, SessionLink, User
 from schemas.records import Record, Rejection
 from streams.features.active_sets import ActiveFeatureSets
 from streams.runtime.state_store import JoinStateStore
 from streams.runtime.transaction import Transaction
+from streams.runtime.watermarks import clock_time
 from streams.stages.featurize import Featurizer
+from streams.stages.ingest import Ingest
 from streams.stages.intake import BadRecord, Ignored, Intake
-from streams.stages.join import Join
-
-_SWEEP_EVERY = 5.0
-# When history is played fast, a day passes while a restarted decider has yet to repeat its last decisions.
-# So ids are kept for this much wall time at least.
-_KEEP_AT_LEAST = 600.0
 
 
-class Parsed(NamedTuple):
-    events: list[tuple[Record, InputEvent | DecisionRecord]]  # in the order in which they reached Kafka
-    rejections: list[Rejection]
-    times: dict[Partition, float]  # of each partition's last event
+@dataclass
+class Parsed:
+    """A batch of records as events."""
 
-    @property
-    def latest(self) -> float:
-        """Tags need no window, so they move no clock."""
-        times = (event.time for _, event in self.events if not isinstance(event, TagEvent))
-        return max((time for time in times if time is not None), default=-math.inf)
+    events: list[tuple[Record, InputEvent | DecisionRecord]] = field(default_factory=list)  # as they arrived
+    rejections: list[Rejection] = field(default_factory=list)
+    times: dict[Partition, float] = field(default_factory=dict)  # of each partition's last event
+    latest: float = -math.inf  # of any but tags, which need no window and so move no clock
 
 
 class Steps:
+    """Runs a batch through a stage: loads the state that it needs, applies it, and saves the state."""
+
     def __init__(self, config: Config, feature_sets: Iterable[FeatureSet]) -> None:
         self._config = config
         self._intake = Intake(config)
         self._types = {config.kafka.topic(stream): name for stream, name in TYPE_OF_STREAM.items()}
-        self.featurizer = Featurizer(feature_sets)
+        self._featurizer = Featurizer(feature_sets)
         self._active_sets = ActiveFeatureSets()
 
     def parse(self, records: list[Record], wall: float) -> Parsed:
-        """Needs no lock, so workers do it side by side."""
-        parsed = Parsed([], [], {})
+        """Reads a batch's events. It needs no lock, so workers do it side by side."""
+        parsed = Parsed()
         for record in _in_arrival_order(records):
             name = self._types[record.origin]
             if record.timestamp is None:
@@ -67,95 +63,85 @@ class Steps:
                 parsed.rejections.append(Rejection(record, str(error)))
                 continue
             if event is not None:
-                assert event.time is not None and record.partition is not None
+                assert record.partition is not None
                 parsed.events.append((record, event))
-                parsed.times[record.origin, record.partition] = event.time
+                time = parsed.times[record.origin, record.partition] = self._clock_time(event, record, wall)
+                if name != "tag":
+                    parsed.latest = max(parsed.latest, time)
         return parsed
 
     def featurize(self, transaction: Transaction, parsed: Parsed) -> None:
-        connection, tally = transaction.connection, transaction.state.tally
-        user_events = [event for _, event in parsed.events if isinstance(event, UserEvent)]
-        item_ids = {event.item_id for _, event in parsed.events if isinstance(event, ItemEvent)}
-        items = catalog.load_items(connection, item_ids)
-        featurizer, announced = self._active_sets.featurizer(connection), set()
-        users = catalog.load_users(connection, {event.user_id for event in user_events})
-        erased = {event.user_id for event in user_events if event.removed}
-        join_state = JoinStateStore(connection, tally)
-        join_state.load_users(erased)
-        join = Join(self._config, join_state, tally)
+        """Merges one batch of items and users, and carries out its erasures."""
+        connection, tally, version = transaction.connection, transaction.state.tally, transaction.version
+        events = [(record, each) for record, each in parsed.events if isinstance(each, ItemEvent | UserEvent)]
+        item_events = [event for _, event in events if event.type == "item"]
+        user_events = [event for _, event in events if event.type == "user"]
+        user_ids = {event.user_id for event in user_events}
+        state = JoinStateStore(connection, self._config.join, tally)
+        state.load_users(user_ids, {event.user_id for event in user_events if event.removed})
+        ingest = Ingest(self._config, self._active_sets.featurizer(connection), state, tally)
+        ingest.items = catalog.load_items(connection, {event.item_id for event in item_events})
+        ingest.users = catalog.load_users(connection, user_ids)
         self._read_inputs(transaction, parsed)
-        for record, event in parsed.events:
+        for record, event in events:
             try:
-                if isinstance(event, ItemEvent):
-                    known = items.get(event.item_id)
-                    items[event.item_id] = featurizer.merge_item(
-                        known,
-                        event,
-                        tally,
-                        tombstone=record.value is None,
-                        filter_only=self._config.features.filter_only,
-                    )
-                    join.entries.append(items[event.item_id])
-                    if "image" in event.model_fields_set:
-                        announced.add(event.item_id)
-                elif isinstance(event, UserEvent):
-                    user = users[event.user_id] = featurizer.merge_user(users.get(event.user_id), event)
-                    if user.removed:
-                        join.erase(user.user_id, user.time)
-                    join.entries.append(user)
+                ingest.apply(event, record, tombstone=record.value is None)
             except BadRecord as error:
                 transaction.rejections.append(Rejection(record, str(error)))
-        transaction.entries += join.entries
-        catalog.save_items(connection, items.values(), transaction.version)
-        self._active_sets.queue_images(connection, items.values(), announced)
-        catalog.save_users(connection, users.values(), transaction.version)
-        catalog.save_erasures(
-            connection, {each: join_state.erased[user_digest(each)] for each in erased}, transaction.version
-        )
-        snapshots.erase_from_inactive(connection, erased, self._config.policies)
-        join_state.save(transaction.step.wall)
+        transaction.entries += ingest.take_entries()
+
+        catalog.save_items(connection, ingest.items.values(), version)
+        announced = {event.item_id for event in item_events if "image" in event.model_fields_set}
+        self._active_sets.queue_images(connection, ingest.items.values(), announced)
+        users = [entry for entry in transaction.entries if isinstance(entry, User)]
+        erased = {user.user_id: state.erased_at(user.user_id) for user in users if user.removed}
+        catalog.save_users(connection, users, version)
+        catalog.save_erasures(connection, erased, version)
+        joining.delete_organic(connection, erased)
+        snapshots.erase_from_inactive(connection, erased.keys(), self._config.policies)
+        state.save(transaction.step.wall)
 
     def join(self, transaction: Transaction, parsed: Parsed) -> bool:
-        """True when more is due than it took."""
-        connection, state, step = transaction.connection, transaction.state, transaction.step
+        """Joins one batch and closes the windows that are due. True if more are due than fit in this transaction."""
+        connection, commit, step = transaction.connection, transaction.state, transaction.step
         assert step.watermarks is not None
+        clock = step.watermarks.clock
         decisions = [(record, event) for record, event in parsed.events if isinstance(event, DecisionRecord)]
         feedback = [(record, event) for record, event in parsed.events if isinstance(event, Click | TagEvent)]
         shown = [event for _, event in decisions]
-        self._add_missing_vectors(transaction, shown, self.featurizer)
-        join_state = JoinStateStore(connection, state.tally)
-        join_state.load_for(shown, [event for _, event in feedback], step.watermarks)
-        join = Join(self._config, join_state, state.tally)
-        for record, decision in decisions:
-            join.decision(decision, (record.partition or 0, record.offset))
-        for record, event in feedback:
-            if isinstance(event, Click):
-                join.click(event, record, step.watermarks.clock)
-            else:
-                join.tag(event)
-        join.advance(step.watermarks)
-        self._add_new_sets(transaction, join.entries)
+        self._add_missing_vectors(transaction, shown, self._featurizer)
+        state = JoinStateStore(connection, self._config.join, commit.tally)
+        state.load_batch(shown, [event for _, event in feedback], step.watermarks, step.most_due)
+        ingest = Ingest(self._config, self._featurizer, state, commit.tally)
+        for record, event in (*decisions, *feedback):
+            ingest.apply(event, record, clock=clock, now=self._clock_time(event, record, step.wall))
+        ingest.join.advance(step.watermarks)
+        if unknown := ingest.unknown_items():
+            ingest.items = catalog.load_items(connection, unknown)
+            implied = ingest.imply_items(self._active_sets.featurizer(connection))
+            catalog.save_items(connection, implied, transaction.version)
+        entries = transaction.entries = ingest.take_entries()
+        self._add_new_sets(transaction, [entry for entry in entries if isinstance(entry, Observation)])
 
         self._read_inputs(transaction, parsed)
-        transaction.entries += join.entries
-        transaction.rejections += join.orphans
-        transaction.changed = join_state.save(step.wall)
-        catalog.save_cooldowns(connection, join.cooldowns, transaction.version)
-        state.hear(parsed.latest, step.wall)
-        if (transaction.changed or step.ranges) and step.watermarks.clock > -math.inf:
-            state.clock = step.watermarks.clock
-            if step.wall > state.swept_at + _SWEEP_EVERY:
-                state.swept_at = step.wall
-                joining.sweep(
-                    connection,
-                    min(step.watermarks.clock, join_state.first_unresolved()),
-                    step.wall - _KEEP_AT_LEAST,
-                )
-        return join_state.has_more
+        transaction.rejections += ingest.join.orphans
+        transaction.changed = state.save(step.wall)
+        links = [entry for entry in entries if isinstance(entry, SessionLink)]
+        catalog.save_cooldowns(connection, ingest.join.cooldowns, transaction.version, links)
+        commit.hear(parsed.latest, step.wall)
+        if (transaction.changed or step.ranges) and clock > -math.inf:
+            commit.clock = clock
+            if step.wall > commit.swept_at + timing.SWEEP_EVERY:
+                commit.swept_at = step.wall
+                joining.sweep(connection, min(clock, state.first_unresolved()), step.wall - timing.IDS_KEPT)
+        return state.has_more
 
-    def _add_new_sets(self, transaction: Transaction, entries: list[Entry]) -> None:
-        """A set that came into use after a decision was made still gets vectors in its outcomes."""
-        outcomes = [entry for entry in entries if isinstance(entry, Observation)]
+    def _clock_time(self, event: InputEvent | DecisionRecord, record: Record, wall: float) -> float:
+        assert event.time is not None
+        return clock_time(event.time, record.timestamp, wall, self._config.join.max_future)
+
+    def _add_new_sets(self, transaction: Transaction, outcomes: list[Observation]) -> None:
+        """Gives outcomes vectors in the feature sets that came into use after their decisions were made."""
         active = self._active_sets.featurizer(transaction.connection).feature_sets if outcomes else {}
         if any(not active.keys() <= seen.vectors.keys() for seen in outcomes):
             # While a set is being filled, some items have no vector in it. `replay` makes up for those outcomes.

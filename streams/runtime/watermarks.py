@@ -12,6 +12,16 @@ from schemas.log import Watermarks
 PRODUCER_SKEW = 0.4
 
 
+def clock_time(time: float, sent_at: float | None, wall: float, max_future: float) -> float:
+    """How far an event dated `time` moves the clock: no further than when it was sent, or read.
+
+    A record's timestamp from long before its event's time is some other time, and does not count.
+    """
+    if sent_at is not None and time - max_future <= sent_at < time:
+        time = sent_at
+    return min(time, wall)
+
+
 class _Poll(NamedTuple):
     limit: float  # the time that every input had reached, or that holds the clock
     ends: Mapping[Partition, int]

@@ -49,7 +49,8 @@ class Featurizer:
             item.removed = bool(event.removed)
         # Taking out or restoring an item that no catalogue has described does not make a catalogue.
         is_switch = "removed" in given and given <= {"type", "item_id", "time", "removed"}
-        item.implied = is_switch and (known.implied if known else item.removed)
+        was_removed = bool(known and known.removed)
+        item.implied = is_switch and (known is None or known.implied) and (item.removed or was_removed)
         tally.items += known is None
         tally.implied += item.implied - bool(known and known.implied)
         return self.with_vectors(item)

@@ -193,4 +193,5 @@ def _traced(trace: bytes | str) -> DecisionRecord | None:
         shown = decode_trace(b64decode(trace) if isinstance(trace, str) else trace).shown
     except (msgspec.DecodeError, ValueError):
         return None
-    return shown if len(shown.positions) == len(shown.item_ids) else None
+    count = len(shown.item_ids)
+    return shown if len(shown.positions) == count and len(shown.priors) in (0, count) else None

@@ -1,76 +1,88 @@
-"""The join's memory.
+"""The join's state: slates, pending and organic clicks, sessions, event ids, tags and erasures.
 
-Without servers a book holds everything. Live, each transaction fills a new one with the rows that its
+Without servers one state holds everything. Live, each transaction fills a new one with the rows that its
 batch can reach, and writes back what `changes` lists.
 """
 
 import heapq
 import math
+from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from operator import attrgetter
+from typing import NamedTuple
 
-from schemas.joining import PendingClick, Slate, user_digest
+from schemas.joining import OrganicClick, PendingClick, Session, Slate, user_digest
+from streams.stages.impressions import ImpressionIndex
+
+_CLICK_TIME = attrgetter("signal.time")
 
 
-@dataclass
-class Changes:
-    slates: set[str] = field(default_factory=set)
-    waiting: set[int] = field(default_factory=set)
-    events: set[str] = field(default_factory=set)
-    taggings: set[tuple[str, str, str]] = field(default_factory=set)  # user, tag key, item
+class Changes(NamedTuple):
+    """The keys of what was added, changed or removed."""
+
+    slates: set[str]
+    waiting: set[int]
+    organic: set[int]
+    sessions: set[str]
+    events: set[str]
+    taggings: set[tuple[str, str, str]]  # user, tag key, item
 
 
 class JoinState:
+    """What the join remembers, with the indexes and queues that it asks."""
+
     def __init__(self) -> None:
         self.slates: dict[str, Slate] = {}
+        self.impressions = ImpressionIndex()
         self.waiting: dict[int, PendingClick] = {}
+        self.organic: dict[int, OrganicClick] = {}
+        self.sessions: dict[str, Session] = {}
         self.events: dict[str, float] = {}  # event ids, with the time when each is forgotten
         self.taggings: dict[str, dict[str, dict[str, str]]] = {}  # user → tag key → item → spelling
         self.erased: dict[str, float] = {}  # user digests, with the time of the erasure
-        self.unloaded_from = math.inf  # the time of the first unresolved click that was left in the database
-        self.changes = Changes()
-        self._by_user: dict[str, dict[str, Slate]] = defaultdict(dict)
+        self.unloaded_from = math.inf  # when the first unresolved click that was left in the database is due
+        self.changes = Changes(set(), set(), set(), set(), set(), set())
         self._waiting_for: dict[tuple[str | None, str | None], dict[int, PendingClick]] = defaultdict(dict)
         self._unresolved: dict[int, PendingClick] = {}
+        self._organic_of: dict[str, dict[str, list[OrganicClick]]] = defaultdict(dict)  # visitor → item
+        self._sessions_of: dict[str | None, set[str]] = defaultdict(set)
+        # Heaps, which may hold keys that have since gone or changed.
         self._closing: list[tuple[float, str]] = []
-        self._slate_expiry: list[tuple[float, str]] = []
-        self._event_expiry: list[tuple[float, str]] = []
         self._waiting_expiry: list[tuple[float, int]] = []
+        self._expiry: list[tuple[float, str, str | int]] = []  # with the kind of thing and its key
+
+    def slate(self, request_id: str) -> Slate | None:
+        return self.slates.get(request_id)
+
+    def is_repeat(self, request_id: str, time: float) -> bool:
+        known = self.slates.get(request_id)
+        return known is not None and time <= known.expires_at
 
     def add_slate(self, slate: Slate) -> None:
+        """In place of any other of its request id."""
         request_id = slate.shown.request_id
         self._remove_slate(request_id)
         self.slates[request_id] = slate
-        if slate.shown.user_id is not None:
-            self._by_user[slate.shown.user_id][request_id] = slate
+        self.impressions.add(slate.summary())
         if not slate.closed:
             heapq.heappush(self._closing, (slate.closes_at, request_id))
-        heapq.heappush(self._slate_expiry, (slate.expires_at, request_id))
-
-    def latest_impression(self, user_id: str, item_id: str, time: float) -> Slate | None:
-        slates = (
-            slate
-            for slate in self._by_user.get(user_id, {}).values()
-            if slate.shown.time <= time <= slate.expires_at and item_id in slate.shown.item_ids
-        )
-        return max(slates, key=lambda slate: (slate.shown.time, slate.number), default=None)
+        heapq.heappush(self._expiry, (slate.expires_at, "slate", request_id))
 
     def due(self, clock: float) -> Iterator[Slate]:
+        """The open slates whose windows end by `clock`."""
         while self._closing and self._closing[0][0] <= clock:
             closes_at, request_id = heapq.heappop(self._closing)
             slate = self.slates.get(request_id)
             if slate and not slate.closed and slate.closes_at == closes_at:
                 yield slate
 
-    def take_slates_of(self, user_id: str) -> list[Slate]:
-        return list(self._by_user.pop(user_id, {}).values())
-
     def add_waiting(self, click: PendingClick) -> None:
         self.waiting[click.number] = self._waiting_for[click.request_id, click.user_id][click.number] = click
         if click.unresolved:
             self._unresolved[click.number] = click
-        heapq.heappush(self._waiting_expiry, (click.expires_at, click.number))
+        else:
+            heapq.heappush(self._waiting_expiry, (click.expires_at, click.number))
 
     def remove_waiting(self, click: PendingClick) -> None:
         key = click.request_id, click.user_id
@@ -83,51 +95,96 @@ class JoinState:
     def waiting_for(self, request_id: str | None = None, user_id: str | None = None) -> list[PendingClick]:
         return [click for _, click in sorted(self._waiting_for.get((request_id, user_id), {}).items())]
 
-    def take_unresolved(self, decided: float) -> list[PendingClick]:
-        """The clicks that name a user, once all decisions from before them have been read."""
-        ready = sorted(number for number, click in self._unresolved.items() if click.signal.time <= decided)
-        return [self._unresolved.pop(number) for number in ready]
+    def resolvable(self, decided: float) -> list[PendingClick]:
+        """The clicks that name no request and whose earlier decisions have all been read, oldest first."""
+        until = min(decided, self.unloaded_from)
+        ready = [click for click in self._unresolved.values() if click.due <= until]
+        return sorted(ready, key=attrgetter("due", "number"))
 
     def first_unresolved(self) -> float:
-        return min([self.unloaded_from, *(click.signal.time for click in self._unresolved.values())])
+        if not self._unresolved:
+            return self.unloaded_from
+        return min(self.unloaded_from, *(click.due for click in self._unresolved.values()))
 
     def expired_waiting(self, time: float) -> Iterator[PendingClick]:
         while self._waiting_expiry and self._waiting_expiry[0][0] < time:
-            click = self.waiting.get(heapq.heappop(self._waiting_expiry)[1])
-            if click and not click.unresolved:
+            if click := self.waiting.get(heapq.heappop(self._waiting_expiry)[1]):
                 yield click
 
-    def is_new_event(self, event_id: str, time: float, remember: float) -> bool:
-        if time <= self.events.get(event_id, -math.inf):
-            return False
-        self.events[event_id] = time + remember
-        heapq.heappush(self._event_expiry, (time + remember, event_id))
-        self.changes.events.add(event_id)
-        return True
+    def add_organic(self, click: OrganicClick) -> None:
+        self.organic[click.number] = click
+        insort(self._organic_of[click.visitor].setdefault(click.signal.item_id, []), click, key=_CLICK_TIME)
+        heapq.heappush(self._expiry, (click.expires_at, "organic", click.number))
+
+    def remove_organic(self, click: OrganicClick) -> None:
+        by_item = self._organic_of[click.visitor]
+        clicks = by_item[click.signal.item_id]
+        del clicks[clicks.index(click, bisect_left(clicks, click.signal.time, key=_CLICK_TIME))]
+        del self.organic[click.number]
+        if not clicks:
+            del by_item[click.signal.item_id]
+        if not by_item:
+            del self._organic_of[click.visitor]
+        self.changes.organic.add(click.number)
+
+    def organic_between(self, visitor: str, item_id: str, after: float, until: float) -> list[OrganicClick]:
+        clicks = self._organic_of.get(visitor, {}).get(item_id, [])
+        first, end = (bisect_right(clicks, time, key=_CLICK_TIME) for time in (after, until))
+        return clicks[first:end]
+
+    def organic_of(self, visitor: str) -> list[OrganicClick]:
+        return [click for clicks in self._organic_of.get(visitor, {}).values() for click in clicks]
+
+    def put_session(self, session: Session, *, changed: bool = True) -> None:
+        self._remove_session(session.session_id)
+        self.sessions[session.session_id] = session
+        self._sessions_of[session.user_id].add(session.session_id)
+        heapq.heappush(self._expiry, (session.expires_at, "session", session.session_id))
+        if changed:
+            self.changes.sessions.add(session.session_id)
+
+    def sessions_of(self, user_id: str) -> list[Session]:
+        return [self.sessions[each] for each in self._sessions_of.get(user_id, ())]
+
+    def is_spent(self, event_key: str | None, time: float) -> bool:
+        """Whether an event with this id has taken effect, and is still remembered at `time`."""
+        return event_key is not None and time <= self.events.get(event_key, -math.inf)
+
+    def spend(self, event_key: str | None, until: float) -> None:
+        if event_key is not None:
+            self.events[event_key] = until
+            heapq.heappush(self._expiry, (until, "event", event_key))
+            self.changes.events.add(event_key)
+
+    def erased_at(self, user_id: str | None) -> float:
+        return self.erased.get(user_digest(user_id), -math.inf) if self.erased and user_id else -math.inf
 
     def was_erased(self, user_id: str | None, time: float) -> bool:
         """Whether something that the user did at `time` is covered by an erasure."""
-        return bool(self.erased and user_id and time < self.erased.get(user_digest(user_id), -math.inf))
-
-    def is_repeat(self, request_id: str, time: float) -> bool:
-        known = self.slates.get(request_id)
-        return known is not None and time <= known.expires_at
+        return time < self.erased_at(user_id)
 
     def forget(self, clock: float) -> None:
-        """Drops the ids and closed slates that expired before `clock`."""
-        while self._slate_expiry and self._slate_expiry[0][0] < clock:
-            request_id = heapq.heappop(self._slate_expiry)[1]
-            if request_id in self.slates and self.slates[request_id].expires_at < clock:
-                self._remove_slate(request_id)
-        while self._event_expiry and self._event_expiry[0][0] < clock:
-            event_id = heapq.heappop(self._event_expiry)[1]
-            if self.events.get(event_id, math.inf) < clock:
-                del self.events[event_id]
-        self.changes = Changes()
+        """Drops what expired before `clock`, and the list of changes. Live, the database's sweep does this."""
+        while self._expiry and self._expiry[0][0] < clock:
+            expires_at, kind, key = heapq.heappop(self._expiry)
+            if isinstance(key, int):
+                if key in self.organic:
+                    self.remove_organic(self.organic[key])
+            elif kind == "event" and self.events.get(key) == expires_at:
+                del self.events[key]
+            elif kind == "slate" and key in self.slates and self.slates[key].expires_at == expires_at:
+                self._remove_slate(key)
+            elif kind == "session" and key in self.sessions and self.sessions[key].expires_at == expires_at:
+                self._remove_session(key)
+        for changed in self.changes:
+            changed.clear()
 
     def _remove_slate(self, request_id: str) -> None:
-        slate = self.slates.pop(request_id, None)
-        if slate and (user_id := slate.shown.user_id) is not None:
-            del self._by_user[user_id][request_id]
-            if not self._by_user[user_id]:
-                del self._by_user[user_id]
+        if slate := self.slates.pop(request_id, None):
+            self.impressions.remove(slate.summary())
+
+    def _remove_session(self, session_id: str) -> None:
+        if session := self.sessions.pop(session_id, None):
+            self._sessions_of[session.user_id].remove(session_id)
+            if not self._sessions_of[session.user_id]:
+                del self._sessions_of[session.user_id]

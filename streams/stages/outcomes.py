@@ -1,10 +1,39 @@
-"""The public form of an outcome."""
+"""An outcome, as the log has it and as its topic does."""
 
 from typing import Any
 
 from schemas.events import SCHEMA_VERSION
-from schemas.log import Observation
+from schemas.joining import Slate
+from schemas.log import Observation, OutcomeKind
 from schemas.times import format_time
+
+
+def observation(
+    slate: Slate, kind: OutcomeKind, time: float, indices: list[int], reward: float, sequence: int
+) -> Observation:
+    """The slate's next outcome, for the impressions at `indices`."""
+    shown, vectors = slate.shown, {}
+    for key, (user, items) in shown.vectors.items():
+        width = len(items) // len(shown.item_ids)
+        vectors[key] = user, b"".join([items[index * width : (index + 1) * width] for index in indices])
+    return Observation(
+        shown.request_id,
+        shown.user_id,
+        shown.policy,
+        kind,
+        time,
+        shown.time,
+        [shown.item_ids[index] for index in indices],
+        [shown.positions[index] for index in indices],
+        [reward] * len(indices),
+        vectors,
+        shown.context,
+        slate.outcomes,
+        sequence,
+        shown.session_id,
+        shown.placement,
+        [shown.priors[index] for index in indices] if shown.priors else [],
+    )
 
 
 def outcome_event(seen: Observation) -> dict[str, Any]:

@@ -14,13 +14,14 @@ from infra.store.database import Database
 from infra.store.migrate import migrate
 from schemas.events import Click, Decision
 from schemas.joining import Tally
-from schemas.log import Step, Watermarks
+from schemas.log import Observation, Step, Watermarks
 from schemas.records import Record
 from streams.runtime.steps import Steps
 from streams.runtime.transaction import Transaction
 from streams.settings import check_config
+from streams.stages.featurize import Featurizer
+from streams.stages.ingest import Ingest
 from streams.stages.intake import Intake
-from streams.stages.join import Join
 from streams.stages.join_state import JoinState
 
 WINDOW, LATE = 10, 20
@@ -74,7 +75,8 @@ def naive(history, rule):
                 (click["reward"], click["time"] < decisions[click["request_id"]]["time"] + WINDOW)
             )
         else:
-            orphans += 1
+            # An orphan spends no id, so each copy is a dead letter.
+            orphans += events.count(click)
 
     def allowed(clicks):
         if rule != "first" or not clicks:
@@ -86,7 +88,8 @@ def naive(history, rule):
 
 
 def in_memory(config, history):
-    join, intake = Join(config, JoinState(), Tally()), Intake(config)
+    ingest, intake = Ingest(config, Featurizer([]), JoinState(), Tally()), Intake(config)
+    join, entries = ingest.join, []
     for batch, watermarks in history:
         for event in batch:
             if "items" in event:
@@ -95,7 +98,9 @@ def in_memory(config, history):
             if "items" not in event:
                 join.click(Click(**event), Record("clicks", 0, 0, b""), watermarks.clock)
         join.advance(watermarks)
-    return join.entries, len(join.orphans)
+        ingest.imply_items(Featurizer([]))
+        entries += ingest.take_entries()
+    return entries, len(join.orphans)
 
 
 def through_database(config, history):
@@ -134,7 +139,7 @@ def test_each_impression_counts_once_with_the_reward_of_the_naive_model(history,
         check_config({"join": {"window": WINDOW, "late": LATE, "rule": rule}}), history
     )
     counted, rewards = Counter(), defaultdict(float)
-    for entry in entries:
+    for entry in (each for each in entries if isinstance(each, Observation)):
         for item_id, reward in zip(entry.item_ids, entry.rewards, strict=True):
             assert entry.kind != "correction" or counted[entry.request_id, item_id]
             counted[entry.request_id, item_id] += entry.kind != "correction"
