@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from infra.stack.embedded import embedded_servers
 from infra.stack.local import Stack
+from tests.support.distance import ROUND_TRIP, distant
 from tests.support.servers import own_tables, real_servers, tables_for
 
 settings.register_profile(
@@ -68,7 +69,12 @@ def _refuse_skip(config, report):
 @pytest.fixture(scope="session")
 def servers():
     """The addresses of real Kafka and Postgres, which all tests share: don't stop them."""
-    return real_servers(Path(os.environ[STACK_FOLDER]))
+    addresses = real_servers(Path(os.environ[STACK_FOLDER]))
+    if ROUND_TRIP:
+        with distant(addresses, ROUND_TRIP) as network:
+            yield network.addresses
+    else:
+        yield addresses
 
 
 @pytest.fixture

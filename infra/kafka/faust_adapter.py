@@ -46,6 +46,13 @@ class _Thread(driver.AIOKafkaConsumerThread):
     def _create_worker_consumer(self, transport: Any) -> aiokafka.AIOKafkaConsumer:
         return aiokafka.AIOKafkaConsumer(**self.app.consumer_settings)  # type: ignore[attr-defined]
 
+    async def on_thread_stop(self) -> None:
+        try:
+            await super().on_thread_stop()
+        except asyncio.CancelledError:
+            # With no broker, aiokafka cancels its own fetches and lets that escape, before it has closed.
+            await self._ensure_consumer()._client.close()
+
 
 class Consumer(driver.Consumer):
     app: "App"

@@ -15,9 +15,8 @@ from streams.demo.platform import Platform, Totals
 from streams.demo.script import Script
 from streams.servers import Servers
 
-# Feedback that piles up is learned too late to help, and the embedded broker drops what lies too far back.
+# The embedded broker drops what lies too far back.
 _MOST_UNANSWERED = 128
-_MOST_UNLEARNED_SLATES = 1000
 # On a first run the policy's kernels are compiled, and visits until then would only pile up.
 _MOST_SLATES_BEFORE_LEARNING = 50
 _EMBEDDED_CATALOGUE_STEP = 1000
@@ -132,7 +131,7 @@ class Demo:
     def _is_behind(self, slate_size: int) -> bool:
         learned = self.status["policies"]
         unlearned = max(self.owed(name)[0] - learned[name]["impressions"] for name in learned)
-        most = _MOST_UNLEARNED_SLATES if self._began else _MOST_SLATES_BEFORE_LEARNING
+        most = self.script.most_unlearned if self._began else _MOST_SLATES_BEFORE_LEARNING
         return len(self.platform.unanswered) >= _MOST_UNANSWERED or unlearned >= most * slate_size
 
     def _catch_up(self) -> None:

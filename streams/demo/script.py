@@ -30,6 +30,8 @@ class Script:
     visits: int
     seconds: float  # whichever of the two runs out first ends it
     visits_per_second: float = math.inf
+    # Visitors wait while this many slates are yet to be learned: feedback that piles up comes too late to help.
+    most_unlearned: int = 1000
 
     def configure(self, config: Config) -> Config:
         """The user's policies and features, with what concerns their own platform set aside."""

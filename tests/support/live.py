@@ -6,6 +6,8 @@ import subprocess
 import sys
 from contextlib import ExitStack
 
+import pytest
+
 from infra.kafka.publisher import Publisher
 from infra.kafka.scan import scan
 from schemas.config.servers import STREAM_OF_TYPE
@@ -95,9 +97,9 @@ class Live(ExitStack):
         """The first status that meets `condition`. It fails early when no worker is left."""
 
         def met():
-            assert not self.workers or any(each.poll() is None for each in self.workers), (
-                "every worker has exited"
-            )
+            # Not an assertion, which `wait_until` would take for "not yet".
+            if self.workers and all(each.poll() is not None for each in self.workers):
+                pytest.fail(f"every worker exited before {what}:\n{self.workers[-1].log.read_text()[-3000:]}")
             status = self.status()
             return status if condition(status) else None
 

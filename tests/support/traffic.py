@@ -11,6 +11,8 @@ from confluent_kafka import Producer
 from schemas.config.servers import STREAM_OF_TYPE
 
 ITEMS, USERS, SLATE = 60, 40, 3
+# With a broker 20 ms away, some decision is always on its way at this rate.
+STEADY_RATE = 190
 
 
 class Traffic(threading.Thread):
@@ -18,13 +20,14 @@ class Traffic(threading.Thread):
 
     def __init__(self, config, seed, rate=30):
         super().__init__(daemon=True)
-        self._config, self._rng, self._pause = config, random.Random(seed), 1 / rate
+        self._config, self._rng, self.rate = config, random.Random(seed), rate
         self._failures = []
         self._producer = Producer(
             {
                 "bootstrap.servers": config.kafka.bootstrap,
                 "enable.idempotence": True,
                 "message.timeout.ms": 0,
+                "linger.ms": 0,
                 "topic.metadata.refresh.interval.ms": 1000,
                 "reconnect.backoff.max.ms": 500,
                 "on_delivery": lambda error, _: error and self._failures.append(error),
@@ -38,7 +41,9 @@ class Traffic(threading.Thread):
         self.late = set()
 
     def run(self):
-        while not self._stopping.wait(self._pause):
+        due = time.monotonic()
+        while not self._stopping.wait(due - time.monotonic()):
+            due = max(due + 1 / self.rate, time.monotonic())
             self._visit(time.time())
             while self._later and self._later[0][0] <= time.time():
                 self._produce(*heapq.heappop(self._later)[1:])

@@ -1,5 +1,6 @@
 import io
 import json
+import math
 import os
 import re
 import signal
@@ -101,7 +102,9 @@ def test_with_serve_it_stays_up_after_its_visits_and_shows_their_slates():
 @pytest.fixture(scope="module")
 def played():
     """A whole demo on the embedded servers, and what its terminal was sent."""
-    script = Script("recipes", script_for(None, None).world, visits=2500, seconds=200)
+    # It ends by its visits alone, and however the threads take turns, each slate is chosen by a model that has
+    # learned all but the last 400.
+    script = Script("recipes", script_for(None, None).world, 2500, seconds=math.inf, most_unlearned=400)
     console = Console(file=io.StringIO(), force_terminal=True, width=80, _environ={"TERM": "xterm"})
     interval = sys.getswitchinterval()
     with (

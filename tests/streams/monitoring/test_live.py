@@ -157,7 +157,8 @@ def test_every_metric_that_the_alerts_and_grafana_name_exists(site):
     assert len(named) > 30
     assert {(name, label or None) for name, label in named} <= given
     grouped_by = {label for labels in re.findall(r" by \(([^)]+)\)", text) for label in labels.split(", ")}
-    assert grouped_by <= {label for _, label in given}
+    # Prometheus itself adds the job.
+    assert grouped_by - {"job"} <= {label for _, label in given}
 
 
 def test_a_worker_gives_its_health_and_its_decisions_and_logs_json(site):

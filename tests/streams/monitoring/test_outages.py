@@ -3,8 +3,6 @@
 import json
 from contextlib import ExitStack
 
-import pytest
-
 from infra.stack.embedded import embedded_servers
 from infra.stack.ports import free_port
 from infra.stack.postgres import Postgres
@@ -17,8 +15,6 @@ from tests.support.web import get, serving
 PASSWORD = "not-to-be-shown"
 
 
-# aiokafka raises on Faust's thread when it is closed without a broker.
-@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
 def test_an_outage_is_named_and_the_figures_come_back_after_it(tmp_path, caplog):
     require_stack()
     postgres = Postgres(tmp_path / "postgres")
