@@ -1,5 +1,6 @@
 """Writes records to topics, in order and without gaps."""
 
+import itertools
 import math
 import time
 from collections.abc import Callable
@@ -13,9 +14,15 @@ from schemas.errors import UserError
 
 Delivered = Callable[[KafkaError | None, Message], None]
 
+_FLUSH_STEP = 0.02
+
+
+class TooLarge(UserError):
+    """A record is larger than any topic may take, and was not queued."""
+
 
 class Publisher:
-    """It retries through an outage for `give_up_after` seconds, or for ever. What Kafka refuses, `flush` raises."""
+    """A producer that retries through an outage, for `give_up_after` seconds or for ever."""
 
     def __init__(
         self, config: KafkaConfig, *, linger_ms: int = 5, gapless: bool = False, give_up_after: float = 0
@@ -29,6 +36,8 @@ class Publisher:
                 failures.append(f"{message.topic()}: {error.str()}")
 
         self.note_failure: Delivered = note_failure
+        self._tickets = itertools.count()
+        self._unacknowledged: set[int] = set()
         self._producer = Producer(
             librdkafka_settings(config)
             | {
@@ -58,6 +67,19 @@ class Publisher:
         on_delivery: Delivered | None = None,
     ) -> None:
         """Queues a record, and waits while the queue is full. An `on_delivery` takes over its failure."""
+        ticket, unacknowledged, report = (
+            next(self._tickets),
+            self._unacknowledged,
+            on_delivery or self.note_failure,
+        )
+
+        def delivered(error: KafkaError | None, message: Message) -> None:
+            try:
+                report(error, message)
+            finally:
+                unacknowledged.discard(ticket)
+
+        unacknowledged.add(ticket)
         while True:
             try:
                 self._producer.produce(
@@ -65,14 +87,17 @@ class Publisher:
                     value,
                     key,
                     partition,
-                    on_delivery=on_delivery or self.note_failure,
+                    on_delivery=delivered,
                     timestamp=int((timestamp or 0) * 1000),
                     headers=headers,
                 )
             except BufferError:
                 self._producer.poll(0.1)
             except KafkaException as error:
-                raise self._refusal(f"{self._config.topic(stream)}: {error.args[0].str()}") from None
+                unacknowledged.discard(ticket)
+                refusal = self._refusal(f"{self._config.topic(stream)}: {error.args[0].str()}")
+                is_too_large = error.args[0].code() == KafkaError.MSG_SIZE_TOO_LARGE
+                raise TooLarge(*refusal.args) if is_too_large else refusal from None
             else:
                 return
 
@@ -81,10 +106,15 @@ class Publisher:
         self._producer.poll(timeout)
 
     def flush(self, timeout: float = math.inf) -> None:
-        """Returns once Kafka has all that was sent."""
-        deadline = time.monotonic() + timeout
+        """Returns once Kafka has all that was sent before the call, and raises what it refused.
+
+        Another thread may go on sending, so the queue need never be empty.
+        """
+        deadline, awaited = time.monotonic() + timeout, self._unacknowledged.copy()
         try:
-            while self._producer.flush(min(1.0, timeout)):
+            while self._producer.flush(min(_FLUSH_STEP, timeout)) and (
+                awaited := awaited & self._unacknowledged
+            ):
                 if time.monotonic() > deadline:
                     raise KafkaDown(
                         f"Kafka at {self._config.bootstrap} has not taken our records in {timeout:g} s"
