@@ -24,12 +24,12 @@ from streams.monitoring.experiments import note_split
 from streams.monitoring.vitals import Vitals, state_of
 from streams.runtime.sequencer import Sequencer
 from streams.servers import Servers, connect
+from streams.serving.warm_up import warm_up_learning
 from streams.tasks.decide import DecideTask
 from streams.tasks.featurize import FeaturizeTask
 from streams.tasks.images import ImageWorker
 from streams.tasks.join import JoinTask
 from streams.tasks.learn import LearnTask
-from streams.tasks.warm_up import warm_up
 from streams.web.probes import listen_as_worker, reporting
 
 __all__ = ["ROLES", "Worker"]
@@ -75,9 +75,8 @@ class Worker:
             check_topics(servers)
             feature_sets = bind_feature_sets(self.config, servers.database)
             register_models(servers, feature_sets, adopt_parameters="learn" in self.roles)
-            for name, features in feature_sets.items():
-                spec = ModelSpec.from_config(self.config, name, features)
-                warm_up(spec, to_learn="learn" in self.roles, to_serve="decide" in self.roles)
+            for name, features in feature_sets.items() if "learn" in self.roles else ():
+                warm_up_learning(ModelSpec.from_config(self.config, name, features))
             tasks = self._tasks(servers, feature_sets)
             if "images" in self.roles and self.config.features.image:
                 self.images = ImageWorker(servers, self.config.features.image)

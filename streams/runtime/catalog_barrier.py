@@ -1,4 +1,4 @@
-"""A platform's own decisions get their vectors in the join, so the catalogue that was sent before them goes first."""
+"""Lets the catalogue go first: before a decider's first requests, and before a platform's own decisions get vectors."""
 
 import time
 
@@ -12,15 +12,17 @@ _STALLED_AFTER = 20.0
 
 
 class CatalogBarrier:
+    """Waits until featurize has stored the items and users that were sent so far."""
+
     def __init__(self, servers: Servers) -> None:
         self._servers = servers
         self._ends: dict[Partition, int] | None = None
         self._read: dict[Partition, int] | None = None
         self._moved_at = 0.0
 
-    def is_stored(self) -> bool:
-        """It waits a little. After False, the next call goes on waiting for the same records."""
-        servers, deadline = self._servers, time.monotonic() + _WAIT
+    def is_stored(self, within: float = _WAIT) -> bool:
+        """Waits up to `within` seconds. After False, the next call goes on waiting for the same records."""
+        servers, deadline = self._servers, time.monotonic() + within
         ends = self._ends = self._ends or servers.cluster.end_offsets(
             servers.partitions(*INPUTS["featurize"])
         )

@@ -28,7 +28,7 @@ BOUNDS = (
 
 
 class Latencies:
-    """One thread observes, and any may read."""
+    """Counts decisions by policy and latency. One thread observes, and any may read."""
 
     def __init__(self, policies: Iterable[str]) -> None:
         self.counts = {policy: [0] * (len(BOUNDS) + 1) for policy in policies}

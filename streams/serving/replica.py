@@ -32,8 +32,6 @@ from streams.stages.learn import model_version
 logger = logging.getLogger(__name__)
 
 _REFRESH_EVERY = 0.2
-# A step takes a few milliseconds, so that no request waits long behind one.
-_INDEXED_AT_ONCE, _INDEX_EVERY = 1024, 0.05
 _USERS_WITHIN = 2.0
 _RETRY_AFTER = 1.0
 
@@ -53,7 +51,7 @@ class _Update:
 
 
 class ServingReplica:
-    """Use it, and its `decider`, from one thread."""
+    """A decider whose catalogue, visitors, models and split follow the database. Use both from one thread."""
 
     def __init__(
         self,
@@ -69,12 +67,12 @@ class ServingReplica:
         self.is_cut_off = False
         self._database, self._most_users = database, config.worker.cached_users
         self._policies, self._shadows, self._own_split = config.policies, shadows, self.decider.split
-        self._threads = ThreadPoolExecutor(2, "follower")
+        self._threads = ThreadPoolExecutor(2, "replica")
         self._users: OrderedDict[str, str] = OrderedDict()  # by digest, least recently served first
         self._stale: set[str] = set()
         self._refreshing: Future[_Update] | None = None
         self._loading: Future[StoredUsers] | None = None
-        self._refresh_at = self._load_at = self._index_at = 0.0
+        self._refresh_at = self._load_at = 0.0
         with database.read() as connection:
             self.sequence = read_last_commit(connection).sequence
             for item in catalog.all_items(connection):
@@ -82,7 +80,6 @@ class ServingReplica:
             for cooldown in catalog.load_cooldowns(connection, [EVERYONE]):
                 self.decider.user_cache.start_cooldown(cooldown)
         self._apply(self._fetch_update())
-        self.decider.prepare()
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
@@ -93,9 +90,6 @@ class ServingReplica:
             self._collect(within)
             self._refresh_at = 0.0
         self._collect(0.0)
-        if time.monotonic() >= self._index_at:
-            self.decider.prepare(_INDEXED_AT_ONCE)
-            self._index_at = time.monotonic() + _INDEX_EVERY
         if self._refreshing is None and time.monotonic() >= self._refresh_at:
             self._refresh_at = time.monotonic() + _REFRESH_EVERY
             self._refreshing = self._threads.submit(self._fetch_update)

@@ -1,47 +1,57 @@
-"""Some kinds compile their arithmetic at first use. A worker has that done before it takes any partition."""
+"""Has the kernels compiled, on models that are thrown away, before a process takes any partition or call."""
+
+from collections.abc import Mapping
 
 import numpy as np
 
-from policy.base import Query
-from policy.candidates import Candidates
-from policy.clouds.clouds import CloudRules
+from policy.features.base import FeatureSet
 from policy.model import Model, ModelSpec
 from policy.next_item.layout import WIDENED_FROM
-from policy.sampling import sample
-from policy.visitor import Visitor
-from schemas.config.loop import CloudsConfig
+from policy.retrieval import bitmaps
+from policy.retrieval.vectors import VectorIndex
+from schemas.config import Config
+from schemas.config.loop import SlateConfig
+from schemas.events import Request
 from schemas.log import Interaction, Item, Observation, Tagging, TagUse
+from streams.stages.decide import Decider, Served
+
+_ITEMS = 32
 
 
-def warm_up(spec: ModelSpec, *, to_learn: bool, to_serve: bool) -> None:
-    """On a model that is thrown away."""
+def warm_up_learning(spec: ModelSpec) -> Model:
+    """Returns the model, which has learned a little of everything."""
     model = Model(spec)
-    model.apply(Item("item", 0, 0.0, 0.0, tags=["tag"]))
-    model.policy.picture_changed("item", np.ones(spec.sizes.item, np.float32))
-    _warm_up_next_item(model, to_serve)
-    if to_learn:
-        policy = spec.only_policy or ""
-        model.apply(Observation("request", "user", policy, "click", 0, 0, ["item"], [2], [1.0], priors=[0.0]))
-        model.apply(Tagging("user", "item", 0.0, [TagUse("tag", "tag", 1, 1)]))
-    if to_serve:
-        rng = np.random.default_rng(0)
-        sample(np.arange(2), 1, np.arange(1), rng)
-        user = np.zeros(spec.sizes.user, np.float32)
-        candidates = Candidates.of(["item", "new"], np.eye(2, spec.sizes.item, dtype=np.float32))
-        model.policy.score(Query("user", user, candidates, rng, np.zeros(2)))
-        model.clouds.explain("user", user, candidates, 1, CloudRules(CloudsConfig()))
-
-
-def _warm_up_next_item(model: Model, to_serve: bool) -> None:
-    next_item, ids = model.next_item, ["item", "next"]
+    model.apply(Item("0", 0, 0.0, 0.0, tags=["tag"]))
+    model.policy.picture_changed("0", np.ones(spec.sizes.item, np.float32))
     for user in range(WIDENED_FROM):
-        for item_id in ids:
-            next_item.learn(Interaction(str(user), None, item_id, 0.0, 1.0))
-    next_item.learn(Interaction("0", None, "item", 0.0, -1.0))
-    if to_serve:
-        catalog = Candidates.of(ids, np.eye(2, model.spec.sizes.item, dtype=np.float32))
-        profile = next_item.profile(Visitor("0"), 0.0, catalog)
-        next_item.score(profile, catalog)
-        next_item.because(profile, catalog)
-        next_item.neighbours(profile, 1)
-        next_item.popular(catalog.index, 1)
+        for item_id in "01":
+            model.apply(Interaction(str(user), None, item_id, 0.0, 1.0))
+    model.apply(Interaction("0", None, "0", 0.0, -1.0))
+    model.apply(
+        Observation("request", "0", spec.only_policy or "", "click", 0, 0, ["0"], [2], [1.0], priors=[0.0])
+    )
+    model.apply(Tagging("0", "0", 0.0, [TagUse("tag", "tag", 1, 1)]))
+    return model
+
+
+def warm_up_serving(config: Config, feature_sets: Mapping[str, FeatureSet]) -> None:
+    """Decides a request for each policy, by each way of retrieving that the configuration has."""
+    served = {
+        name: Served(warm_up_learning(ModelSpec.from_config(config, name, features)), "")
+        for name, features in feature_sets.items()
+    }
+    caps = {"tags": _ITEMS} if any(each.caps for each in config.slates) else {}
+    asked = Request.model_validate(
+        {"request_id": "r", "user_id": "0", "time": 1, "size": 2, "item_filter": {"tags": "tag"}}
+    )
+    for method in {each.retrieval for each in config.slates}:
+        slate = SlateConfig(candidates=_ITEMS // 2, retrieval=method, max_per=caps, max_item_age=2.0)
+        decider = Decider(config.model_copy(update={"slate": slate}), feature_sets, served)
+        for number in range(_ITEMS):
+            vectors = {
+                each.key: np.ones(each.sizes.item, np.float32).tobytes() for each in feature_sets.values()
+            }
+            decider.catalog.put(Item(str(number), number, 0.0, 0.0, tags=["tag"], vectors=vectors))
+        for name in served:
+            decider.preview(asked, name)
+    VectorIndex(1).near(np.ones(2, np.float32), bitmaps.empty(1), 1)

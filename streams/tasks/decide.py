@@ -11,7 +11,7 @@ import msgspec
 from confluent_kafka import KafkaError, Message
 
 from infra.kafka.cluster import Partition
-from infra.kafka.publisher import Publisher
+from infra.kafka.publisher import Publisher, TooLarge
 from infra.kafka.task import Batch, Task
 from infra.store.database import DatabaseDown
 from infra.store.dead_letters import save_dead_letters
@@ -20,11 +20,7 @@ from policy.features.base import FeatureSet
 from schemas.events import Request
 from schemas.records import Record, Rejection
 from streams.servers import Servers
-from streams.serving.head_start import HeadStart
-from streams.serving.latency import Latencies
-from streams.serving.publishing import publish_answer
-from streams.serving.replica import ServingReplica
-from streams.stages.candidates import visitor_keys
+from streams.serving.service import DecisionService, publish_answer
 from streams.stages.intake import BadRecord, Intake
 
 # Under a backlog, each request to the broker then carries many decisions.
@@ -33,6 +29,7 @@ _COMMIT_EVERY = 0.2
 _RESTATE_EVERY = 5.0  # a database that was restored has older offsets, which would hold the join's clock
 _DATABASE_WITHIN = 3.0
 _MOST_HELD_BYTES = 64 * 2**20
+_TOO_LARGE = "size: the decision is larger than its topic takes; ask for less, or raise max.message.bytes"
 
 
 @dataclass
@@ -51,6 +48,8 @@ class _Uncommitted:
 
 
 class DecideTask(Task):
+    """Answers the requests topic, and commits offsets and dead letters on another thread."""
+
     name = "decide"
     wait = 0.1
     most_records = 256
@@ -58,17 +57,16 @@ class DecideTask(Task):
     def __init__(self, servers: Servers, feature_sets: Mapping[str, FeatureSet]) -> None:
         config = servers.config
         self.topics = servers.topics("requests")
-        self.replica = ServingReplica(config, servers.database, feature_sets)
-        self.latencies = Latencies(config.policies)
+        self._service = DecisionService(servers, feature_sets)
+        self.replica, self.latencies = self._service.replica, self._service.latencies
         self._servers, self._intake = servers, Intake(config)
         self._publisher = Publisher(config.kafka, linger_ms=1)
-        self._thread = ThreadPoolExecutor(1, "settle")
+        self._thread = ThreadPoolExecutor(1, "commit")
         self._committing: Future[None] | None = None
         self._new = _Uncommitted()
-        self._held = _Uncommitted()  # the settling thread's: what the database has yet to take
+        self._held = _Uncommitted()  # the committing thread's: what the database has yet to take
         self._durable: dict[Partition, int] = {}
         self._committed_at = 0.0
-        self._head_start = HeadStart(servers, self.replica, partial(self._read_progress, "featurize"))
 
     def start(self, committed: Mapping[Partition, int | None]) -> dict[Partition, int]:
         # Kafka forgets an idle group's offsets, and the database may be away. Either will do.
@@ -78,7 +76,7 @@ class DecideTask(Task):
             if offset is not None
         }
         try:
-            stored = self._read_progress(self.name)
+            stored = self._read_progress()
         except (DatabaseDown, TimeoutError):
             if offsets.keys() != committed.keys():
                 raise DatabaseDown(
@@ -113,14 +111,12 @@ class DecideTask(Task):
             self._new.add((record.origin, record.partition), Progress(0, request.time, int(is_stale)))
             if not is_stale:
                 requests.append((record, request))
-        if requests:
-            self._head_start.grant()
-        self.replica.refresh()
-        self.replica.load_users(key for _, request in requests for key in visitor_keys(request))
+        self._service.load([request for _, request in requests])
         for first in range(0, len(requests), _PUBLISHED_TOGETHER):
             self._answer(requests[first : first + _PUBLISHED_TOGETHER])
         for at, (_, reached) in batch.spans.items():
             self._new.add(at, Progress(reached))
+        self._service.keep_up()
 
     def release(self) -> None:
         with contextlib.suppress(TimeoutError):
@@ -134,17 +130,20 @@ class DecideTask(Task):
         return self._durable
 
     def _answer(self, requests: list[tuple[Record, Request]]) -> None:
-        answers = self.replica.decider.decide_all([request for _, request in requests], for_wire=True)
+        answers = self._service.decide([request for _, request in requests])
         for (record, _), answer in zip(requests, answers, strict=True):
-            publish_answer(self._publisher, answer, partial(self._delivered, record))
+            try:
+                publish_answer(self._publisher, answer, partial(self._delivered, record))
+            except TooLarge:
+                self._reject(Rejection(record, _TOO_LARGE))
             self.latencies.observe(answer.event["policy"], time.time() - (record.timestamp or 0.0))
 
-    def _read_progress(self, reader: str) -> dict[Partition, Progress]:
+    def _read_progress(self) -> dict[Partition, Progress]:
         """On the other thread, so that a database that hangs does not hang deciding."""
 
         def read() -> dict[Partition, Progress]:
             with self._servers.database.read() as connection:
-                return read_progress(connection, reader)
+                return read_progress(connection, self.name)
 
         return self._thread.submit(read).result(_DATABASE_WITHIN)
 
@@ -153,12 +152,9 @@ class DecideTask(Task):
         (uncommitted or self._new).rejections.append(rejection)
 
     def _delivered(self, record: Record, error: KafkaError | None, message: Message) -> None:
-        """It runs within the settling thread's flush."""
+        """Notes what became of a decision. It runs within the committing thread's flush."""
         if error and error.code() == KafkaError.MSG_SIZE_TOO_LARGE:
-            reason = (
-                "size: the decision is larger than its topic takes; ask for less, or raise max.message.bytes"
-            )
-            self._reject(Rejection(record, reason), self._held)
+            self._reject(Rejection(record, _TOO_LARGE), self._held)
         else:
             self._publisher.note_failure(error, message)
 
@@ -166,8 +162,8 @@ class DecideTask(Task):
         if self._committing:
             if not self._committing.done():
                 return
-            settled, self._committing = self._committing, None
-            settled.result()
+            done, self._committing = self._committing, None
+            done.result()
         since = time.monotonic() - self._committed_at
         held = self._held
         if since >= (_COMMIT_EVERY if self._new.progress or held.progress else _RESTATE_EVERY):
@@ -184,8 +180,9 @@ class DecideTask(Task):
 
     def _commit(self) -> None:
         """Offsets pass a request once Kafka has its decision, or the database its dead letter."""
-        self._publisher.flush()
-        held = self._held
+        held, flushed = self._held, -1
+        while flushed < (flushed := len(held.rejections)):  # a flush may itself make dead letters
+            self._publisher.flush()
         try:
             with self._servers.database.write() as connection:
                 save_dead_letters(connection, held.rejections)

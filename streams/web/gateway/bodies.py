@@ -19,6 +19,8 @@ _MOST_FAULTS = 100
 
 
 class Refused(Exception):
+    """Ends a call with this status and error."""
+
     def __init__(self, status: int, message: str, **details: Any) -> None:
         super().__init__(message)
         self.status, self.body = status, {"error": message, **details}

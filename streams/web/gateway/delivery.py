@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from confluent_kafka import KafkaError, Message
 
 from infra.kafka.cluster import Partition
-from infra.kafka.publisher import Delivered, Publisher
+from infra.kafka.publisher import Delivered, Publisher, TooLarge
 from schemas.config.servers import KafkaConfig
 from streams.web.gateway.bodies import Refused
 
@@ -16,6 +16,8 @@ Publish = Callable[[Publisher, Delivered], None]
 
 
 class Delivery:
+    """Publishes records for handlers, and gives up on those that Kafka has not taken `within` some seconds."""
+
     def __init__(self, config: KafkaConfig, within: float) -> None:
         # A slate whose caller was told of a failure must not turn up later, and be learned from as unclicked.
         self._publisher = Publisher(config, linger_ms=0, give_up_after=within)
@@ -41,7 +43,10 @@ class Delivery:
             for publish in records:
                 publish(self._publisher, delivered)
 
-        await asyncio.wrap_future(self._queueing.submit(queue))
+        try:
+            await asyncio.wrap_future(self._queueing.submit(queue))
+        except TooLarge:
+            raise _refusal(KafkaError(KafkaError.MSG_SIZE_TOO_LARGE), "its topic") from None
         return await asyncio.wrap_future(done)
 
     def close(self) -> None:

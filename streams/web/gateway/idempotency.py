@@ -27,24 +27,33 @@ from streams.servers import Servers
 
 # How far the join may fall behind before a retry can miss its first decision.
 MOST_RECENT = 250_000
+_KEPT_BYTES = (
+    32 * 2**20
+)  # of the latest decisions themselves, since fetching one takes a connection of its own
 _DATABASE_WITHIN = 2.0
 _RETRY_AFTER = 1.0
 _NOT_OURS = b'"external":true}'
 
 
 class Place(NamedTuple):
+    """Where a decision stands on its topic, and until when its request id is taken."""
+
     partition: int
     offset: int
     expires_at: float
 
 
 class IdempotencyIndex:
+    """Says where the first decision of a request id stands, and fetches it."""
+
     def __init__(self, servers: Servers) -> None:
         config = servers.config
         self._servers, self._topic = servers, config.kafka.topic("decisions")
         self._remember = config.join.window + config.join.late
         self._lock = threading.Lock()
         self._recent: OrderedDict[int, Place] = OrderedDict()
+        self._kept: OrderedDict[tuple[int, int], Record] = OrderedDict()
+        self._kept_bytes = 0
         self._awaited: dict[int, tuple[float, Future[Record]]] = {}
         self._ask_at = 0.0
         with servers.database.read() as connection:
@@ -82,6 +91,8 @@ class IdempotencyIndex:
             self._awaited.pop(_digest(request_id), None)
 
     def fetch(self, place: Place, within: float) -> Record | None:
+        if record := self._kept.get((place.partition, place.offset)):
+            return record
         span = {(self._topic, place.partition): (place.offset, place.offset + 1)}
         return next(iter(list(scan(self._servers.config.kafka, span, patience=within))), None)
 
@@ -109,6 +120,10 @@ class IdempotencyIndex:
         with self._lock:
             if (known := self._recent.get(digest)) and decided_at <= known.expires_at:
                 return
+            self._kept[place.partition, place.offset] = record
+            self._kept_bytes += _size(record)
+            while self._kept_bytes > _KEPT_BYTES:
+                self._kept_bytes -= _size(self._kept.popitem(last=False)[1])
             self._recent[digest] = place
             self._recent.move_to_end(digest)
             if len(self._recent) > MOST_RECENT:
@@ -129,6 +144,10 @@ def _decided_at(record: Record) -> float | None:
         with contextlib.suppress(msgspec.DecodeError):
             return decode_trace(record.trace).shown.time
     return record.timestamp if (record.value or b"").endswith(_NOT_OURS) else None
+
+
+def _size(record: Record) -> int:
+    return len(record.value or b"") + len(record.trace or b"") + 500
 
 
 def _digest(request_id: str) -> int:
