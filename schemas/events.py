@@ -219,6 +219,10 @@ class Decision(_Model):
     )
     trace: str | None = Field(default=None, description="In files: the record's trace header, in base64")
 
+    @property
+    def item_ids(self) -> list[str]:
+        return [item.item_id for item in self.items]
+
     @model_validator(mode="after")
     def _shows_an_item_once(self) -> Self:
         if len({item.item_id for item in self.items}) < len(self.items):

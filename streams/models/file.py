@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -41,11 +42,15 @@ class ModelFile(NamedTuple):
     features: FeatureSet
 
 
-def write_model_file(path: Path, content: ModelFile) -> None:
-    """It appears whole or not at all, and replaces nothing but another model file."""
+def write_model_file(path: Path, content: ModelFile, attachments: Mapping[str, bytes] = {}) -> None:
+    """It appears whole or not at all, and replaces nothing but another model file.
+
+    `attachments` are for `read_attachment`, and no part of the model.
+    """
     if path.exists() and not _is_model_file(path):
         raise UserError(f"{path} exists and is not a model file; name another file")
     tensors: dict[str, NDArray[Any]] = {_FEATURES: np.frombuffer(to_bytes(content.features), np.uint8)}
+    tensors |= {f"attached/{name}": np.frombuffer(data, np.uint8) for name, data in attachments.items()}
     for name, table in content.model.state.tables.items():
         keys = sorted(table.index)
         rows = np.array([table.index[key] for key in keys], np.intp)
@@ -81,6 +86,12 @@ def read_model_file(path: Path) -> ModelFile:
         ) from None
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
+
+
+def read_attachment(path: Path, name: str) -> bytes | None:
+    """Of a file that `read_model_file` has taken."""
+    with safe_open(path, "numpy") as file:
+        return _tensor(file, f"attached/{name}").tobytes() if f"attached/{name}" in set(file.keys()) else None
 
 
 def _is_model_file(path: Path) -> bool:

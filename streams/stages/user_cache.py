@@ -1,5 +1,6 @@
 """The visitors as a decider holds them: users' features, and the items that cool down."""
 
+from collections.abc import Iterator
 from itertools import islice
 
 from policy.features.base import Metadata
@@ -44,6 +45,12 @@ class UserCache:
         if cooldown.user_id != EVERYONE and (surplus := len(spans) - limits.COOLDOWN_ITEMS) > 0:
             for item_id in list(islice(spans, surplus)):
                 del spans[item_id]
+
+    def cooldowns(self) -> Iterator[Cooldown]:
+        """All that it holds, in the order in which to start them again."""
+        for (visitor, shown), spans in self._cooldowns.items():
+            for item_id, (since, until) in spans.items():
+                yield Cooldown(visitor, [item_id], until, since, shown)
 
     def pass_on(self, session: str, user_id: str) -> None:
         """Moves the cooldowns under a session's key to the user whom it was seen with."""
