@@ -12,6 +12,8 @@ from schemas.fields import FeatureValue
 
 LOG_FORMAT = 2
 TRACE_HEADER = "slateloop-trace"
+# The policy of the decisions that are made from a file of past impressions.
+PAST_POLICY = "history"
 
 OutcomeKind = Literal["click", "timeout", "correction"]
 # The user's vector, and the items' vectors one after another.

@@ -7,13 +7,15 @@ _UNITS = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86400.0, "w": 6048
 _DURATION_PART = re.compile(r"(\d+(?:\.\d+)?)\s*(ms|[smhdw])\s*")
 # As seconds this is the year 5138, and as milliseconds 1973.
 _LEAST_MILLISECONDS = 1e11
+# Microseconds and nanoseconds are taken for these seconds, the years 1979 to 2128. Other large numbers are no times.
+_FINE = (3e8, 5e9)
 _EARLIEST = datetime(1, 1, 2, tzinfo=UTC).timestamp()
 _LATEST = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 _TIME_FORMS = "write ISO 8601, such as 2025-03-01T12:00:00Z, or epoch seconds or milliseconds"
 
 
 def parse_time(value: object) -> float:
-    """Epoch seconds from ISO 8601 (UTC where it has no offset), or from epoch seconds or milliseconds."""
+    """Epoch seconds from ISO 8601 (UTC where it has no offset), or from epoch seconds, ms, µs or ns."""
     if isinstance(value, str):
         value = _read_time(value.strip())
     if isinstance(value, datetime):
@@ -22,6 +24,10 @@ def parse_time(value: object) -> float:
         raise ValueError(f"is not a time; {_TIME_FORMS}")
     elif _LEAST_MILLISECONDS <= abs(value) < _LATEST * 1000:
         value /= 1000
+    elif per_second := next(
+        (unit for unit in (1e6, 1e9) if _FINE[0] * unit <= value < _FINE[1] * unit), None
+    ):
+        value /= per_second
     if not _EARLIEST <= value <= _LATEST:
         raise ValueError(f"is outside the years 1 to 9998; {_TIME_FORMS}")
     return round(float(value), 6)

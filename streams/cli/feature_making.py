@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -95,6 +95,8 @@ def train(
     except ModuleNotFoundError as error:
         raise UserError(f"training needs {error.name}; run: pip install 'slateloop[torch]'") from None
     if files:
+        # Training needs impressions, so rows of past interactions are taken for some.
+        layout = replace(layout, negatives=4 if layout.negatives is None else layout.negatives)
         history = history_of_events(config, read_records(files, layout), impressions)
     else:
         with connect(config) as servers:

@@ -54,18 +54,23 @@ def _layout(
     liked_from: Annotated[
         float | None,
         typer.Option(
-            "--liked-from", metavar="N", help="A rating of N or more is a click, and a lower one none."
+            "--liked-from", metavar="N", help="A rating of N or more is a like, and N/2 or less a dislike."
         ),
     ] = None,
     negatives: Annotated[
-        int,
+        int | None,
         typer.Option(
-            "--negatives", min=0, max=100, help="In a file of clicks alone: unclicked items per click."
+            "--negatives", min=0, max=100, help="Take rows as impressions, with N unclicked items per click."
         ),
-    ] = Layout.negatives,
+    ] = None,
+    header: Annotated[
+        str | None, typer.Option("--header", metavar="A,B,C", help="The columns of files without a header.")
+    ] = None,
 ) -> Layout:
     if not list_separator:
         raise UserError("--list-separator is empty; give one such as '|' or ';'")
+    if header is not None and not header.replace(",", "").strip():
+        raise UserError("--header names no column; give one such as user_id,item_id,time")
     return Layout(
         row_kind,
         dict(_named_column(each) for each in column or ()),
@@ -76,6 +81,7 @@ def _layout(
         decimal,
         liked_from,
         negatives,
+        tuple(each.strip() for each in header.split(",")) if header else (),
     )
 
 

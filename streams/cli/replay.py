@@ -79,6 +79,8 @@ def replay(
         print_json(report)
     else:
         out.print(_shown(report))
+        if count := report.get("interactions"):
+            out.print(f"Learned {count:,} interaction(s), which add no impression and no reward.")
         out.print(
             f"Stored as the live model of {into}." if into else "Nothing was stored; --into NAME does that."
         )

@@ -24,6 +24,7 @@ _CODE = re.compile(r"0\d+|\d{16,}")
 _FAILED_NUMBER = re.compile(r"(?i)[+-]?inf(inity)?|#(DIV/0!|VALUE!|REF!|NUM!|NAME\?|#+)")
 # A column of numbers may have this share of other texts. They are mistakes in their rows, and don't make it text.
 _STRAY_SHARE = 0.1
+_QUOTED = re.compile("|".join(rf"{quote}(?:[^{quote}\\]|\\.)*{quote}" for quote in "'\""))
 _YEAR = re.compile(r"(1[89]|20)\d\d")
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d\d")
 
@@ -36,6 +37,8 @@ class Reading(NamedTuple):
 
 
 class Cells:
+    """Chooses how each column of a table is read."""
+
     def __init__(self, table: TextTable, layout: Layout, id_columns: Iterable[int]) -> None:
         self._table, self._layout, self._id_columns = table, layout, set(id_columns)
 
@@ -48,10 +51,11 @@ class Cells:
             case "removed":
                 return _boolean
             case "tags":
-                return self._lists(column, ",;")
+                # A column that is named for one tag has commas only as part of it.
+                return self._lists(column, "" if header_key(self._table.headers[column]) == "tag" else ",;")
             case "embedding":
                 return _embedding
-            case "item_id" | "user_id" | "author_id" | "request_id":
+            case "item_id" | "user_id" | "session_id" | "author_id" | "request_id":
                 return self._ids(column)
         return _as_it_is
 
@@ -202,10 +206,10 @@ def _embedding(cell: Any) -> Any:
 
 
 def _literal_list(text: str) -> list[Any] | None:
-    """A list of text as JSON or Python writes it, which is how a data frame saves one."""
+    """A list of text as JSON, Python or NumPy writes it, which is how a data frame saves one."""
     if text == "[]" or (text[:2] in ('["', "['") and text.endswith("]")):
         with contextlib.suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
-            listed = ast.literal_eval(text)
-            if isinstance(listed, list) and all(isinstance(each, str) for each in listed):
-                return listed
+            # NumPy writes no commas, and Python would take its entries for one.
+            if not _QUOTED.sub("", text[1:-1]).replace(",", "").strip():
+                return [ast.literal_eval(each) for each in _QUOTED.findall(text)]
     return None

@@ -13,11 +13,17 @@ _ALIASES = {
     "published": ("published_at",),
     "reward": ("clicked", "click", "rating"),
     "image": ("image_url",),
+    "user_id": ("visitor_id",),
+    "action": ("event_type", "event"),
 }
+# RecBole's files give each column's type in its header.
+_RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")
 _SEPARATORS = re.compile(r"[\s_.\-\ufeff]+")
 
 
 class Columns(NamedTuple):
+    """What a table's rows are, and the column of each field and feature."""
+
     kind: RowKind
     fields: dict[str, int]
     features: dict[str, int]
@@ -26,7 +32,7 @@ class Columns(NamedTuple):
 
 def header_key(header: str) -> str:
     """The same for "Item ID", "itemId" and "item_id"."""
-    return _SEPARATORS.sub("", unicodedata.normalize("NFKC", header).casefold())
+    return _SEPARATORS.sub("", unicodedata.normalize("NFKC", _RECBOLE_TYPE.sub("", header)).casefold())
 
 
 def id_headers(layout: Layout) -> set[str]:
@@ -49,13 +55,17 @@ def assign_columns(where: str, headers: list[str], layout: Layout, *, is_json: b
     def find(field: str) -> int | None:
         return named.get(field, next((free[key] for key in _keys(field, layout) if key in free), None))
 
-    kind = layout.kind or _kind(
-        where, has_items=find("item_id") is not None, has_users=find("user_id") is not None
-    )
+    present = {field for field in FIELDS["interactions"] if find(field) is not None}
+    kind = layout.kind or _kind(where, present, has_tag="tag" in free)
     fields = {field: found for field in FIELDS[kind] if (found := find(field)) is not None}
-    if kind != "interactions" and "id" in free:
+    if kind in ("items", "users") and "id" in free:
         fields.setdefault(FIELDS[kind][0], free["id"])
-    for field in FIELDS[kind][: FIELDS[kind].index("time")]:
+    if kind == "tags" and "tag" in free:
+        fields.setdefault("tags", free["tag"])
+    required = FIELDS[kind][: FIELDS[kind].index("time")]
+    for field in (
+        ("user_id", *required) if kind == "interactions" and "session_id" not in fields else required
+    ):
         if field not in fields:
             raise UserError(
                 f"{where}: {kind} need a column for {field}; name it with --column {field}=HEADER"
@@ -68,7 +78,7 @@ def assign_columns(where: str, headers: list[str], layout: Layout, *, is_json: b
         for column, key in enumerate(keys)
         if key and key not in ignored and column not in fields.values()
     ]
-    if kind == "interactions":
+    if kind in ("interactions", "tags"):
         return Columns(kind, fields, {}, [headers[column] for column in rest])
     features = {renamed.get(column) or _feature_name(headers[column], is_json): column for column in rest}
     return Columns(kind, fields, features, [])
@@ -79,16 +89,22 @@ def _keys(field: str, layout: Layout) -> list[str]:
     return [header_key(name) for name in (*names, field, *_ALIASES.get(field, ()))]
 
 
-def _kind(where: str, *, has_items: bool, has_users: bool) -> RowKind:
-    if not (has_items or has_users):
+def _kind(where: str, fields: set[str], *, has_tag: bool) -> RowKind:
+    if not fields & {"item_id", "user_id"}:
         raise UserError(
             f"{where}: there is no item_id or user_id; name it with --column item_id=HEADER, "
             "or give --as items or --as users for a column named id"
         )
-    return "interactions" if has_items and has_users else "items" if has_items else "users"
+    if "item_id" not in fields:
+        return "users"
+    if has_tag and fields <= {"user_id", "item_id", "time"} and "user_id" in fields:
+        return "tags"
+    return "interactions" if "user_id" in fields or {"session_id", "time"} <= fields else "items"
 
 
 def _feature_name(header: str, is_json: bool) -> str:
     if is_json:
         return header.removeprefix(FEATURE)
-    return "_".join(unicodedata.normalize("NFC", header).lower().split()).removeprefix(FEATURE)
+    return "_".join(unicodedata.normalize("NFC", _RECBOLE_TYPE.sub("", header)).lower().split()).removeprefix(
+        FEATURE
+    )

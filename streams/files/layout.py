@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-RowKind = Literal["items", "users", "interactions"]
+RowKind = Literal["items", "users", "interactions", "tags"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal[".", ","]
 
@@ -12,13 +12,25 @@ DecimalMark = Literal[".", ","]
 FIELDS: dict[RowKind, tuple[str, ...]] = {
     "items": ("item_id", "time", "published", "title", "author_id", "tags", "image", "embedding", "removed"),
     "users": ("user_id", "time", "removed"),
-    "interactions": ("user_id", "item_id", "time", "reward", "action", "request_id", "position"),
+    "interactions": (
+        "item_id",
+        "time",
+        "user_id",
+        "session_id",
+        "reward",
+        "action",
+        "request_id",
+        "position",
+    ),
+    "tags": ("user_id", "item_id", "tags", "time", "reward", "removed"),
 }
 FEATURE = "features."
 
 
 @dataclass(frozen=True)
 class Layout:
+    """How to read files of rows."""
+
     kind: RowKind | None = None
     columns: Mapping[str, str] = field(default_factory=dict)  # a field, or features.NAME, to its header
     ignored: tuple[str, ...] = ()
@@ -27,8 +39,9 @@ class Layout:
     date_order: DateOrder | None = None
     decimal: DecimalMark | None = None
     liked_from: float | None = None
-    negatives: int = 4
+    negatives: int | None = None  # with any number, past interactions are impressions
+    header: tuple[str, ...] = ()  # for files that have none
 
     @property
     def names_rows(self) -> bool:
-        return bool(self.kind or self.columns)
+        return bool(self.kind or self.columns or self.header)

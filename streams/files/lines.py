@@ -1,9 +1,11 @@
 """A file's lines, and JSON Lines as records."""
 
 import codecs
+import gzip
 import itertools
 import re
 import sys
+import zlib
 from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
@@ -36,8 +38,9 @@ def name_of(path: Path) -> str:
 
 def read_lines(path: Path) -> Iterator[Line]:
     name = name_of(path)
+    opened = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else path.open("rb") as file:
+        with nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else opened(path, "rb") as file:
             for number, data in enumerate(iter(lambda: file.readline(_LONGEST_LINE), b""), 1):
                 if number == 1 and data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
                     raise not_utf8(name, 1)
@@ -47,8 +50,8 @@ def read_lines(path: Path) -> Iterator[Line]:
                         f"{limits.RECORD_BYTES:,}; write one event a line"
                     )
                 yield Line(number, data)
-    except OSError as error:
-        raise UserError(f"cannot read {name}: {error.strerror}") from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise UserError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from None
 
 
 def not_utf8(name: str, line: int) -> UserError:

@@ -8,34 +8,38 @@ from schemas.errors import UserError, printable, suggest
 from schemas.events import INPUT_TYPES
 from schemas.records import Record
 from streams.files.columns import header_key
-from streams.files.interactions import Interactions
+from streams.files.interactions import PastEvents
 from streams.files.layout import Layout
 from streams.files.lines import STANDARD_INPUT, json_records, name_of, peek, read_lines
 from streams.files.rows import Rows
 from streams.files.table import TextTable, csv_table, json_table
 from streams.stages.intake import BadRecord, decode
 
-_TABLES = (".csv", ".tsv", ".tab", ".txt")
-_NOT_TEXT = (".xlsx", ".xls", ".ods", ".numbers", ".parquet", ".zip", ".gz")
+_TABLES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".inter", ".item", ".user")
+_NOT_TEXT = (".xlsx", ".xls", ".ods", ".numbers", ".parquet", ".zip")
 
 
-def read_records(paths: Iterable[Path], layout: Layout | None = None) -> Iterator[Record]:
-    """No path, or "-", is standard input.
+def read_records(
+    paths: Iterable[Path | TextTable | Iterator[Record]], layout: Layout | None = None
+) -> Iterator[Record]:
+    """No path, or "-", is standard input. A table or records that are in memory may stand for a file.
 
     Events are read a line at a time. Tables are read first and whole, so a wrong option stops all before it starts.
     """
     layout = layout or Layout()
-    sources = [_open(path, layout) for path in list(paths) or [STANDARD_INPUT]]
+    sources = [
+        _open(each, layout) if isinstance(each, Path) else each for each in list(paths) or [STANDARD_INPUT]
+    ]
     _check_headers([source for source in sources if isinstance(source, TextTable)], layout)
-    interactions = Interactions(layout)
+    past_events = PastEvents(layout)
     for records in [
-        _records(each, layout, interactions) if isinstance(each, TextTable) else each for each in sources
+        _records(each, layout, past_events) if isinstance(each, TextTable) else each for each in sources
     ]:
         yield from records
 
 
 def _open(path: Path, layout: Layout) -> TextTable | Iterator[Record]:
-    name, suffix = name_of(path), path.suffix.lower()
+    name, suffix = name_of(path), Path(path.name.lower().removesuffix(".gz")).suffix
     if path != STANDARD_INPUT and (not path.exists() or path.is_dir()):
         raise UserError(
             f"cannot read {name}: {'it is a folder' if path.is_dir() else 'there is no such file'}"
@@ -53,8 +57,8 @@ def _open(path: Path, layout: Layout) -> TextTable | Iterator[Record]:
     return json_records(name, lines)
 
 
-def _records(table: TextTable, layout: Layout, interactions: Interactions) -> Iterator[Record]:
-    return Rows(table, layout).records(interactions) if table.headers else iter(table.broken)
+def _records(table: TextTable, layout: Layout, past_events: PastEvents) -> Iterator[Record]:
+    return Rows(table, layout).records(past_events) if table.headers else iter(table.broken)
 
 
 def _is_event(line: bytes) -> bool:

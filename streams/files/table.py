@@ -18,7 +18,7 @@ from streams.stages.intake import BadRecord, decode
 logger = logging.getLogger(__name__)
 
 _TOTALS = ("total", "totals", "grandtotal", "sum")
-_DELIMITERS = ",;\t|"
+_DELIMITERS = (",", ";", "\t", "|", "::")
 _HEADER_WITHIN = 50
 
 
@@ -47,9 +47,10 @@ def csv_table(name: str, lines: Iterable[Line], layout: Layout) -> TextTable:
         text = list(text_lines(line.data for line in lines))
     except TextError as error:
         raise not_utf8(name, error.line) from None
-    start, delimiter = _find_header(name, text, layout)
+    start, delimiter, has_header = _find_header(name, text, layout)
     rows = _rows(name, text, start, delimiter)
-    table = TextTable(name, start + 1, [cell or "" for cell in next(rows)[1]], delimiter)
+    headers = [cell or "" for cell in next(rows)[1]] if has_header else list(layout.header)
+    table = TextTable(name, start + 1, headers, delimiter)
     while not table.headers[-1]:
         table.headers.pop()
     width, keys = len(table.headers), [header_key(header) for header in table.headers]
@@ -104,20 +105,32 @@ def _flatten(fields: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, An
             yield prefix + name, value
 
 
-def _find_header(name: str, text: list[str], layout: Layout) -> tuple[int, str]:
-    """The header is the first line that names a column of ids. Its delimiter is the one that parts it most."""
+def _find_header(name: str, text: list[str], layout: Layout) -> tuple[int, str, bool]:
+    """Where the table starts, its delimiter, and whether it starts with a header.
+
+    The header is the first line that names a column of ids. Its delimiter is the one that parts it most.
+    """
     wanted = id_headers(layout)
     widest: tuple[int, list[str]] = (0, [])
     for start, line in enumerate(text[:_HEADER_WITHIN]):
         readings = {each: _cells(line, each) for each in _DELIMITERS}
         named = [each for each, cells in readings.items() if not wanted.isdisjoint(map(header_key, cells))]
         if named:
-            return start, max(named, key=lambda each: len(readings[each]))
+            return start, max(named, key=lambda each: len(readings[each])), True
         widest = max(widest, *((start, cells) for cells in readings.values()), key=lambda each: len(each[1]))
+    if layout.header:
+        start, line = next((at, line) for at, line in enumerate(text) if line.strip())
+        for delimiter in _DELIMITERS:
+            if len(_cells(line, delimiter)) == len(layout.header):
+                return start, delimiter, False
+        raise UserError(
+            f"{name}, line {start + 1}: --header names {len(layout.header)} columns, and no delimiter gives as many"
+        )
     found = ", ".join(repr(cell[:40]) for cell in widest[1][:12])
     raise UserError(
         f"{name}, line {widest[0] + 1}: no column of ids among {found}; name it, "
-        "as in --column item_id=HEADER or --column user_id=HEADER"
+        "as in --column item_id=HEADER or --column user_id=HEADER; "
+        "where the file has no header, give one, as in --header user_id,item_id,time"
     )
 
 

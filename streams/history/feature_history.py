@@ -74,7 +74,7 @@ class History:
         ]
 
     def live_items(self) -> list[Item]:
-        return [item for item in self.items.values() if not item.removed]
+        return [item for item in self.items.values() if not (item.removed or item.implied)]
 
     def user_examples(self) -> list[Metadata]:
         """Each user once and each context once, so that busy visitors do not choose the vocabularies."""

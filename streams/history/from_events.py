@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 
 from schemas.config import Config
-from schemas.config.features import FeaturesConfig
-from schemas.config.loop import PolicyConfig
 from schemas.events import Click, Decision, ItemEvent, Outcome, Request, TagEvent, UserEvent
 from schemas.fields import FeatureValue
 from schemas.log import Observation
@@ -12,19 +10,14 @@ from schemas.records import Record
 from streams.history.feature_history import History
 from streams.history.scratch import scratch_database
 from streams.history.sorted_events import SortedEvents
-from streams.loop import Loop
+from streams.loop import LocalJoin
 from streams.stages.intake import BadRecord, Intake, present
 
 
 def history_of_events(config: Config, records: Iterable[Record], most_impressions: int = 0) -> History:
     """Rewards are those of the outcomes. Where there are none, the decisions are joined with the clicks."""
     history, intake = History(most_impressions), Intake(config)
-    # The stages merge and join as they did live. Nothing is decided, so the cheapest policy will do.
-    plain = {
-        "policies": {"main": PolicyConfig.model_validate({"kind": "uniform"})},
-        "features": FeaturesConfig(),
-    }
-    loop = Loop(config.model_copy(update=plain))
+    loop = LocalJoin(config)
     asked: dict[str, tuple[float, dict[str, FeatureValue]]] = {}  # each request's time and context
     outcome_ids: set[str] = set()
     with scratch_database() as scratch:

@@ -47,7 +47,7 @@ class PointInTimeFeatures:
             if isinstance(entry, Item)
             else ("user", entry.user_id, entry.time, encode(entry))
             for entry in self._entries()
-            if isinstance(entry, Item | User)
+            if isinstance(entry, User) or (isinstance(entry, Item) and not entry.implied)
         )
         self._scratch.executemany("INSERT INTO versions VALUES (?, ?, ?, ?)", rows)
         self._scratch.execute("CREATE INDEX by_time ON versions (kind, id, time)")

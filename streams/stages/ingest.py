@@ -6,7 +6,7 @@ from collections.abc import Callable
 from schemas.config import Config
 from schemas.events import Click, ItemEvent, TagEvent, UserEvent
 from schemas.joining import Tally
-from schemas.log import DecisionRecord, Entry, Interaction, Item, User
+from schemas.log import PAST_POLICY, DecisionRecord, Entry, Interaction, Item, User
 from schemas.records import Record
 from streams.stages.featurize import Featurizer
 from streams.stages.join import Join
@@ -63,9 +63,10 @@ class Ingest:
             return {}
         unknown: dict[str, float] = {}
         for entry in self.join.entries:
-            if isinstance(entry, Interaction) and entry.policy is None and entry.item_id not in self.items:
+            # An item of a live slate came from its request's `candidates`, and is for those alone.
+            if isinstance(entry, Interaction) and entry.policy in (None, PAST_POLICY):
                 unknown.setdefault(entry.item_id, entry.time)
-        return unknown
+        return {item_id: time for item_id, time in unknown.items() if item_id not in self.items}
 
     def imply_items(self, featurizer: Featurizer) -> list[Item]:
         """Adds the unknown items to the catalogue, and to the log ahead of their interactions."""

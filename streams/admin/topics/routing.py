@@ -56,4 +56,4 @@ def _key(event: InputEvent) -> str | None:
         case Decision():
             return event.request_id
         case Click():
-            return event.request_id or event.user_id
+            return event.request_id or event.user_id or event.session_id

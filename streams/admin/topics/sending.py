@@ -15,10 +15,11 @@ from infra.store.imports import imported_among, save_imported
 from infra.store.migrate import require_current
 from schemas.config.servers import Stream
 from schemas.errors import UserError
-from schemas.events import Click, Decision
+from schemas.events import Click, Decision, InputEvent
+from schemas.log import PAST_POLICY
 from schemas.records import Record, Rejection
 from streams.admin.topics.routing import Routed, route
-from streams.files.interactions import PAST_POLICY
+from streams.files.interactions import PAST_CLICK
 from streams.servers import INPUTS, Servers
 from streams.stages.intake import BadRecord, Ignored, Intake
 
@@ -40,7 +41,9 @@ class Sender:
         self._found: set[Stream] = set()
         self._has_database = self._in_catalog = False
         self._letters: list[Rejection] = []
-        self._past: dict[str, list[tuple[Record, Routed]]] = {}  # each decision with its clicks
+        self._past: dict[
+            str, list[tuple[Record, Routed]]
+        ] = {}  # a plain click, or a decision with its clicks
         self._store_at, self._queued_bytes = 0.0, 0
 
     def send(self, records: Iterable[Record]) -> None:
@@ -70,10 +73,10 @@ class Sender:
         except BadRecord as error:
             self._reject(Rejection(record, str(error)))
             return
-        if isinstance(event, Decision) and event.policy == PAST_POLICY:
+        if past_id := _past_id(event):
             if len(self._past) >= _PAST_AT_A_TIME:
                 self._send_past()
-            self._past.setdefault(event.request_id, []).append((record, routed))
+            self._past.setdefault(past_id, []).append((record, routed))
         elif isinstance(event, Click) and event.request_id in self._past:
             self._past[event.request_id].append((record, routed))
         else:
@@ -139,3 +142,10 @@ class Sender:
         if not self._has_database:
             require_current(self._servers.database)
             self._has_database = True
+
+
+def _past_id(event: InputEvent) -> str | None:
+    """The id of an event that stands for a row of past interactions."""
+    if isinstance(event, Click) and event.event_id and event.event_id.startswith(PAST_CLICK):
+        return event.event_id
+    return event.request_id if isinstance(event, Decision) and event.policy == PAST_POLICY else None

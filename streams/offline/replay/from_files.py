@@ -10,13 +10,13 @@ from schemas.config import Config
 from schemas.errors import UserError
 from schemas.events import Click, Decision, InputEvent, Outcome, Request, TagEvent, UserEvent
 from schemas.joining import user_digest
-from schemas.log import DecisionRecord, Entry, Observation, Tagging
+from schemas.log import DecisionRecord, Entry, Interaction, Observation, Tagging
 from schemas.records import Record
 from schemas.times import format_time
 from streams.history.scratch import scratch_database
 from streams.history.sorted_events import SortedEvents
 from streams.log.reader import Place, Progress, read_log
-from streams.loop import Loop
+from streams.loop import LocalJoin
 from streams.offline.replay.plan import Plan, ReplayTarget, erase_users
 from streams.servers import Servers
 from streams.stages.intake import BadRecord, Intake
@@ -26,6 +26,8 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class Span:
+    """The first and the last of some times."""
+
     first: float = math.inf
     last: float = -math.inf
 
@@ -37,6 +39,8 @@ class Span:
 
 
 class FileReplay:
+    """Joins files' events, and has the targets learn what comes of them."""
+
     def __init__(
         self, config: Config, plan: Plan, targets: Collection[ReplayTarget], progress: Progress
     ) -> None:
@@ -46,11 +50,11 @@ class FileReplay:
         self._sets: dict[str, FeatureSet] = {target.features.key: target.features for target in targets}
         self._intake = Intake(config)
         self._erased_later: set[str] = set()
-        self.decisions, self.tags = Span(), Span()
-        self.left_out = 0
+        self.decisions, self.tags = Span(), Span()  # the first also covers clicks that name no request
+        self.left_out = self.interactions = 0
 
     def run(self, records: Iterable[Record]) -> None:
-        loop = Loop(self._plan.joining(self._config), self._sets)
+        loop = LocalJoin(self._plan.joining(self._config), self._sets.values())
         with scratch_database() as scratch:
             events = SortedEvents(self._config, scratch, records, (Request, Outcome), self._progress)
             for done, (event, record) in enumerate(events, 1):
@@ -63,9 +67,11 @@ class FileReplay:
                         events.leave_out(record, str(error))
                 self._progress("Replaying the files", done, events.counts.total())
         self._learn(loop.finish().entries)
-        self.left_out = events.left_out
+        self.left_out, self.interactions = events.left_out, loop.tally.organic
         if self.decisions.first == math.inf and self.tags.first == math.inf:
-            raise UserError("the files hold no decisions or tags to learn from; see docs/replay.md")
+            raise UserError(
+                "the files hold no decisions or tags, and no interactions, to learn from; see docs/replay.md"
+            )
         if self.decisions.first < math.inf and not events.counts[Click]:
             logger.warning("The files hold no clicks, so every impression was learned as a zero.")
         if loop.tally.orphans:
@@ -80,9 +86,7 @@ class FileReplay:
         """A model from files goes on with the whole log, so the log must not hold the same history."""
         for record, _ in read_log(servers, progress=self._progress):
             for entry in record.entries:
-                if (isinstance(entry, Observation) and entry.decided_at in self.decisions) or (
-                    isinstance(entry, Tagging) and entry.time in self.tags
-                ):
+                if self._covers(entry):
                     raise UserError(
                         f"the log has events from the time that the files cover (one at {format_time(entry.time)}), "
                         "which might be learned twice; `slateloop send` what it lacks, and replay without files"
@@ -92,6 +96,13 @@ class FileReplay:
                         f"the log has outcomes from before the feature set {features}; "
                         "`slateloop send` the files, and replay without them"
                     )
+
+    def _covers(self, entry: Entry) -> bool:
+        if isinstance(entry, Observation):
+            return entry.decided_at in self.decisions
+        if isinstance(entry, Interaction):
+            return entry.policy is None and entry.time in self.decisions
+        return isinstance(entry, Tagging) and entry.time in self.tags
 
     def _shown(self, decision: Decision) -> DecisionRecord | None:
         """Vectors that a set of the same key but another size made are made anew."""
@@ -108,8 +119,10 @@ class FileReplay:
 
     def _note(self, event: InputEvent | DecisionRecord) -> None:
         assert event.time is not None
-        if isinstance(event, DecisionRecord | TagEvent):
-            (self.decisions if isinstance(event, DecisionRecord) else self.tags).add(event.time)
+        if isinstance(event, DecisionRecord) or (isinstance(event, Click) and event.request_id is None):
+            self.decisions.add(event.time)
+        elif isinstance(event, TagEvent):
+            self.tags.add(event.time)
         elif isinstance(event, UserEvent) and event.removed and event.time >= self._plan.until:
             self._erased_later.add(user_digest(event.user_id))
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection
 
 from infra.store.snapshots import erasures_after
-from schemas.log import LogRecord, Observation
+from schemas.log import Interaction, LogRecord, Observation
 from streams.history.point_in_time import PointInTimeFeatures
 from streams.log.reader import Place, Progress, read_log
 from streams.offline.replay.plan import Plan, ReplayTarget, erase_users
@@ -34,7 +34,9 @@ def fold_log(
                 left_out_at = Place(last, offset)
             record.entries = earlier
         if offset < plan.since_offset:
-            record.entries = [entry for entry in record.entries if not isinstance(entry, Observation)]
+            record.entries = [
+                entry for entry in record.entries if not isinstance(entry, Observation | Interaction)
+            ]
         for target in targets:
             if _wants(target, record):
                 target.learn(unlearned(record, target.model.spec), point_in_time)

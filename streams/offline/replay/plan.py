@@ -23,6 +23,8 @@ _ENTRIES_PER_CHECKPOINT = 200_000
 
 @dataclass(frozen=True)
 class Plan:
+    """Which policies to replay, over which span, and where to store the result."""
+
     policies: tuple[str, ...] = ()  # all that are configured, if none
     into: str | None = None
     since: float | None = None
@@ -65,12 +67,9 @@ class Plan:
         return self.skips if self.since is None else (*self.skips, (EARLIEST, self.since))
 
     def joining(self, config: Config) -> Config:
-        """For a `Loop` that only featurizes and joins. It decides nothing, so it need remember no cooldown."""
+        """The configuration with this plan's window and lateness."""
         given = {name: value for name in ("window", "late") if (value := getattr(self, name)) is not None}
-        slate = config.slate.model_copy(update={"cooldown": 0.0, "shown_cooldown": None})
-        return config.model_copy(
-            update={"join": config.join.model_copy(update=given), "slate": slate, "policies": {}}
-        )
+        return config.model_copy(update={"join": config.join.model_copy(update=given)})
 
 
 @dataclass

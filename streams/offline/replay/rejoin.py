@@ -27,7 +27,7 @@ from schemas.times import format_time
 from streams.history.point_in_time import PointInTimeFeatures
 from streams.history.timeline import Timeline
 from streams.log.reader import BEGINNING, Place, Progress, read_log, reconciled_snapshot
-from streams.loop import Loop
+from streams.loop import LocalJoin
 from streams.offline.replay.from_log import erase_later_users
 from streams.offline.replay.plan import Plan, ReplayTarget
 from streams.servers import Servers
@@ -95,7 +95,7 @@ def join_again(
             if isinstance(seen, Observation) and is_joined_again(seen)
         )
 
-    loop, ahead = Loop(plan.joining(servers.config)), next(events, None)
+    loop, ahead = LocalJoin(plan.joining(servers.config)), next(events, None)
 
     def join_until(moment: float) -> None:
         nonlocal ahead
@@ -103,7 +103,7 @@ def join_again(
             learn_joined(loop.handle(*ahead).entries)
             ahead = next(events, None)
 
-    # Items, users and tags keep their order in the log, and its outcomes set the pace of the new join.
+    # Items, users, tags and interactions keep their order in the log, and its outcomes set the pace of the new join.
     for record, _ in read_log(servers, BEGINNING, cut.place.offset, progress, "Joining again"):
         for entry in record.entries:
             if isinstance(entry, Observation):

@@ -79,7 +79,7 @@ def replay_files(
         targets = {name: blank_target(config, plan, name, sets[name], None) for name in names}
         files = FileReplay(config, plan, targets.values(), progress)
         files.run(records)
-        return _report(targets) | {"left_out": files.left_out}
+        return _report(targets) | {"left_out": files.left_out, "interactions": files.interactions}
     if plan.ends_early:
         raise UserError("a model from files cannot go on with the rest of them; leave out --until")
     with connect(config) as servers:
@@ -95,7 +95,10 @@ def replay_files(
         # Should the same decisions reach the topics later, they are not learned again.
         covered = files.decisions.first, math.nextafter(files.decisions.last, math.inf)
         target.model.spec, target.place = target.model.spec.skipping(covered), Place(0, log_span(servers)[0])
-        return _store(servers, plan.into, target, live) | {"left_out": files.left_out}
+        return _store(servers, plan.into, target, live) | {
+            "left_out": files.left_out,
+            "interactions": files.interactions,
+        }
 
 
 def _features(servers: Servers, plan: Plan, name: str, stored: dict[str, StoredModel]) -> FeatureSet:

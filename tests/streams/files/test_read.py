@@ -1,5 +1,6 @@
 """Files as people save them."""
 
+import gzip
 import json
 import logging
 import time
@@ -8,7 +9,7 @@ import pytest
 
 from schemas import limits
 from schemas.errors import UserError
-from schemas.log import Observation
+from schemas.log import Interaction, Observation
 from streams.files.layout import Layout
 from streams.files.read import read_records
 from streams.loop import Loop
@@ -71,12 +72,22 @@ def read(save):
     return events
 
 
-def learned(paths, tables=None, **layout):
-    """Each impression's user, item and reward."""
+def entries_of(kind, paths, tables=None, **layout):
     config = check_config({"policies": {"main": {"kind": "uniform"}}} | (tables or {}))
     handled = list(run_records(Loop(config), config, read_records(paths, Layout(**layout))))
     assert not [orphan for each in handled for orphan in each.orphans]
-    outcomes = [entry for each in handled for entry in each.entries if isinstance(entry, Observation)]
+    return [entry for each in handled for entry in each.entries if isinstance(entry, kind)]
+
+
+def interactions(paths, **layout):
+    assert not learned(paths, **layout)
+    found = entries_of(Interaction, paths, **layout)
+    return [(each.user_id or each.session_id, each.item_id, each.reward) for each in found]
+
+
+def learned(paths, tables=None, **layout):
+    """Each impression's user, item and reward."""
+    outcomes = entries_of(Observation, paths, tables, **layout)
     return [
         (each.user_id, *pair) for each in outcomes for pair in zip(each.item_ids, each.rewards, strict=True)
     ]
@@ -95,6 +106,7 @@ SAVED = {
     "data frame": "".join(f"{n},{line}" for n, line in zip(("", 0, 1), (HEADER, *ROWS), strict=True)).replace(
         "kitchen|gift", "\"['kitchen', 'gift']\""
     ),
+    "numpy": CLEAN.replace("kitchen|gift", "['kitchen' 'gift']"),
     "totals": CLEAN + "Total,,1252.5,,,,\n",
     "pasted from a chat": f"```csv\n{CLEAN}```\n",
     "money": CLEAN.replace("1249.5", '"$1,249.50"').replace(",3,", ",3.00 €,"),
@@ -209,6 +221,10 @@ EVENT = {"type": "item", "item_id": "a"}
         ('item_id,title\na,x\nb,"open\nc,y\n', "a.csv", {}, "line 3: a quote is not closed"),
         ("item_id,title\na," + "x" * 2**21, "a.csv", {}, "line 2: a cell has over"),
         ("x" * 2**21, "a.csv", {}, "line 1: no column of ids"),
+        ("customer,item_id\nann,a\nbob,a\n", "a.csv", {}, "--column user_id=customer"),
+        ("1,a,5\n", "a.dat", {}, "--header user_id"),
+        ("1,a,5\n", "a.dat", {"header": ("user_id", "item_id")}, "--header names 2 columns"),
+        (gzip.compress(CLEAN.encode())[:-9], "a.csv.gz", {}, "cannot read .*ended before"),
         ("", "a.xlsx", {}, "CSV or JSON Lines"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 30 else "",
@@ -237,9 +253,52 @@ def test_interactions_are_learned_in_order_of_time_and_once(save, require_seen):
 
 def test_ratings_become_clicks_from_a_threshold(save):
     ratings = save("userId,movieId,rating,timestamp\n1,10,3.5,964982703\n1,11,4.0,964983703\n")
-    assert learned([ratings], columns={"item_id": "movieId"}, liked_from=4) == [
+    assert learned([ratings], columns={"item_id": "movieId"}, liked_from=4, negatives=0) == [
         ("1", "10", 0),
         ("1", "11", 1),
+    ]
+
+
+@pytest.mark.parametrize(("liked_from", "rewards"), [(4, [1, 0, -1, 0]), (None, [1, 1, -1, 0])])
+def test_ratings_are_likes_dislikes_or_neither(save, liked_from, rewards):
+    ratings = save("user_id,item_id,rating\nu,a,5\nu,b,3.5\nu,c,1\nu,d,\n")
+    assert [reward for *_, reward in interactions([ratings], liked_from=liked_from)] == rewards
+
+
+def test_clicks_alone_are_interactions_in_order_of_time_and_once(save):
+    rows = "session_id,item_id,time\ns,a,2025-01-02\nt,b,2025-01-01\n"
+    assert interactions([save(rows), save(rows, "again.csv")]) == [("t", "b", 1), ("s", "a", 1)]
+
+
+EXPORTS = {
+    "amazon": ("USER_ID,ITEM_ID,EVENT_TYPE,TIMESTAMP\n1,10,view,1741942800\n", "a.csv", {}),
+    "shop": ("timestamp,visitorid,event,itemid\n1741942800000,1,view,10\n", "a.csv", {}),
+    "microseconds": ("user_id,item_id,action,time\n1,10,view,1741942800000000\n", "a.csv", {}),
+    "nanoseconds": ("user_id,item_id,action,time\n1,10,view,1741942800000000000\n", "a.csv", {}),
+    "recbole": (
+        "user_id:token\titem_id:token\taction:token\ttimestamp:float\n1\t10\tview\t1741942800\n",
+        "a.inter",
+        {},
+    ),
+    "gzip without a header": (
+        gzip.compress(b"1::10::view::1741942800\n"),
+        "a.dat.gz",
+        {"header": ("user_id", "item_id", "action", "time")},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+def test_interactions_as_other_programs_export_them(read, name):
+    content, file, layout = EXPORTS[name]
+    [click] = read(content, file, **layout)
+    del click["event_id"]
+    assert click == {"user_id": "1", "item_id": "10", "action": "view", "time": "2025-03-14T09:00:00Z"}
+
+
+def test_rows_of_a_user_an_item_and_a_tag_are_tag_events(read):
+    assert read('user_id,item_id,tag\nu,a,"slow, but good"\n') == [
+        {"user_id": "u", "item_id": "a", "tags": ["slow, but good"]}
     ]
 
 

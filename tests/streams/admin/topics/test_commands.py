@@ -126,9 +126,18 @@ def test_past_interactions_are_sent_once_and_a_grown_file_adds_its_new_rows(live
     status = live.settled()
     assert (status["policies"]["main"]["impressions"], status["policies"]["main"]["reward"]) == (3, 2)
     logged = parsed(run(live, "tail", "log", "--to-end"))
-    assert {(each["entry"], each["decided_at"][:4]) for each in logged} == {
-        ("outcome", year) for year in ("2019", "2020", "2021")
-    }
+    years = {each["decided_at"][:4] for each in logged if each["entry"] == "outcome"}
+    assert years == {"2019", "2020", "2021"}
+
+
+def test_plain_past_interactions_are_sent_once(live):
+    past = "user_id,item_id,time\nu,a,2020-01-01\nu,b,2021-01-01\n"
+    reports = [
+        parsed(run(live, "send", "--as", "interactions", "--json", given=each))[0]
+        for each in (past, past, past + "v,a,2019-01-01")
+    ]
+    assert [(each["sent"], each["sent_before"]) for each in reports] == [(2, 0), (0, 2), (1, 2)]
+    assert (len(live.read("clicks")), live.read("decisions")) == (3, [])
 
 
 def test_past_interactions_are_learned_with_the_catalogue_that_was_sent_before_them(live):

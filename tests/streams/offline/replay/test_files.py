@@ -77,5 +77,9 @@ def test_a_spreadsheet_of_ratings_is_replayed(tmp_path, monkeypatch):
     ]
     path.write_text("\r\n".join(rows), encoding="utf-8-sig")
     arguments = [str(path), "--liked-from", "4", "--skip", "2024-01-04..2024-01-05", "--json"]
-    report = json.loads(CliRunner().invoke(app, arguments, catch_exceptions=False).stdout)
-    assert totals(report["policies"]["main"]) == (3, 2)
+    report, as_impressions = (
+        json.loads(CliRunner().invoke(app, arguments + more, catch_exceptions=False).stdout)
+        for more in ([], ["--negatives", "0"])
+    )
+    assert (report["interactions"], totals(report["policies"]["main"])) == (4, (0, 0))
+    assert totals(as_impressions["policies"]["main"]) == (3, 2)
