@@ -1,7 +1,7 @@
 """The join's rows: slates, pending and organic clicks, sessions, event ids, and who tagged what."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any
 
@@ -51,6 +51,7 @@ _SUMMARIES = sa.select(
     *_slates["request_id", "expires_at", "user_id", "session_id", "item_ids"],
 ).where(_slates.expires_at >= _SINCE, _SHOWN_AT <= _TIME)
 _LATER_ORGANIC = sa.select(_organic.visitor, _organic.data).where(_organic.time > _SINCE)
+_PAGE = 2000
 # The most expired rows of a table that one transaction deletes.
 _SWEPT_TOGETHER = 100_000
 
@@ -59,8 +60,14 @@ def load_slates(connection: Connection, request_ids: Collection[str]) -> list[Sl
     return [_decode_slate(data) for data in _data(connection, _slates.request_id, request_ids)]
 
 
-def slates_of(connection: Connection, user_ids: Collection[str]) -> list[Slate]:
-    return [_decode_slate(data) for data in _data(connection, _slates.user_id, user_ids)]
+def redact_slates(
+    connection: Connection, user_ids: Collection[str], redacted: Callable[[Slate], Slate], wall: float
+) -> None:
+    """Takes these users out of their slates, a page at a time, so that the transaction never idles for long."""
+    page = sa.select(_slates.data).where(bulk.among(connection, _slates.user_id, user_ids)).limit(_PAGE)
+    while user_ids and (rows := connection.scalars(page).all()):
+        changed = [redacted(_decode_slate(data)) for data in rows]
+        save_slates(connection, changed, {slate.shown.request_id for slate in changed}, wall)
 
 
 def due_slates(connection: Connection, clock: float, most: int) -> list[Slate]:

@@ -1,4 +1,4 @@
-"""The one way into the log: a transaction under the ledger's lock, and then its outbox to Kafka."""
+"""The one way into the log: a transaction under the commit lock, and then its outbox to Kafka."""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -14,33 +14,31 @@ from infra.store.commits import OutboxRecord, mark_published, take_from_outbox
 from policy.features.base import FeatureSet
 from schemas.config import Config
 from schemas.log import Observation, Step, decode_record
+from schemas.timing import OUTBOX_ACKNOWLEDGED
 from streams.runtime.recovery import catch_up
 from streams.runtime.steps import Steps
 from streams.runtime.transaction import Transaction
 from streams.servers import Servers
 from streams.stages.outcomes import outcome_event
 
-# Shorter than the database lets a transaction idle.
-_ACKNOWLEDGED_WITHIN = 6.0
-
 
 class Sequencer:
+    """Numbers and commits the transactions that write the log, and publishes their outbox."""
+
     def __init__(self, servers: Servers, feature_sets: Iterable[FeatureSet]) -> None:
         self.servers = servers
         self._feature_sets = list(feature_sets)
         self.steps = Steps(servers.config, self._feature_sets)
         self._publisher = Publisher(servers.config.kafka, gapless=True)
         self._highest = 0  # the highest sequence that this worker has seen committed
-        self._reconciled_at: int | None = (
-            None  # `connections_made` when the database was last level with the log
-        )
+        self._reconciled_at: int | None = None  # `connections_made` at the last reconciling
 
     def follow(self, config: Config) -> None:
         """Takes up changed settings from the next batch on. Any thread may call it."""
         self.steps = Steps(config, self._feature_sets)
 
     def reconcile(self) -> None:
-        """Any new connection may lead to a database that was restored, so it is checked after each."""
+        """Brings the database up to the log. Any new connection may lead to a restored one, so each is checked."""
         while self._reconciled_at != (connections := self.servers.database.connections_made):
             catch_up(self.servers, self.steps)
             self._reconciled_at, self._highest = connections, 0
@@ -71,7 +69,7 @@ class Sequencer:
     def publish(self) -> None:
         """Empties the outbox, whoever filled it, unless another worker is doing so."""
         # What an earlier try left queued goes first, so that an outage does not pile up copies.
-        self._publisher.flush(_ACKNOWLEDGED_WITHIN)
+        self._publisher.flush(OUTBOX_ACKNOWLEDGED)
         more = True
         while more:
             with self._write() as connection:
@@ -91,7 +89,7 @@ class Sequencer:
 
         for queued in outbox_records:
             publisher.send("log", None, queued.record, partition=0, on_delivery=delivered)
-        publisher.flush(_ACKNOWLEDGED_WITHIN)
+        publisher.flush(OUTBOX_ACKNOWLEDGED)
         return max(offsets) + 1
 
     def _publish_events(self, outbox_records: list[OutboxRecord]) -> None:
@@ -102,4 +100,4 @@ class Sequencer:
                     send("outcomes", entry.request_id, to_json(outcome_event(entry)))
             for letter in msgspec.msgpack.decode(queued.letters):
                 send("dead-letters", letter["id"], to_json(letter))
-        self._publisher.flush(_ACKNOWLEDGED_WITHIN)
+        self._publisher.flush(OUTBOX_ACKNOWLEDGED)

@@ -11,6 +11,7 @@ from schemas.events import Click, TagEvent
 from schemas.joining import PendingClick, Signal, Slate, SlateSummary, Tally, session_key
 from schemas.log import DecisionRecord, Watermarks
 from schemas.tags import tag_key
+from streams.stages.join import redacted
 from streams.stages.join_state import JoinState
 from streams.stages.rewards import event_key, signal_of
 
@@ -65,14 +66,18 @@ class JoinStateStore(JoinState):
         self._load_visitors([*decisions, *clicks, *pending, *held, *anonymous], {tag.user_id for tag in tags})
 
     def load_users(self, user_ids: Collection[str], to_erase: Collection[str]) -> None:
-        """Loads when these users were last erased, and all that the join holds of those `to_erase`."""
+        """Loads when these users were last erased, and the clicks, tags and sessions of those `to_erase`."""
         connection = self._connection
         self._load_visitors([], user_ids)
-        self._load_slates(joining.slates_of(connection, to_erase))
         self._load_waiting(joining.waiting_for(connection, (), to_erase))
         self._load_taggings((), to_erase)
         for session in joining.load_sessions(connection, (), to_erase):
             self.put_session(session, changed=False)
+
+    def erase_stored(self, user_ids: Collection[str], wall: float) -> None:
+        """Erases what `load_users` left in the database, since a user may have any amount of it."""
+        joining.redact_slates(self._connection, user_ids, redacted, wall)
+        joining.delete_organic(self._connection, user_ids)
 
     def save(self, wall: float) -> bool:
         """Writes back what changed, and says whether anything did."""

@@ -97,7 +97,7 @@ class Steps:
         erased = {user.user_id: state.erased_at(user.user_id) for user in users if user.removed}
         catalog.save_users(connection, users, version)
         catalog.save_erasures(connection, erased, version)
-        joining.delete_organic(connection, erased)
+        state.erase_stored(erased, transaction.step.wall)
         snapshots.erase_from_inactive(connection, erased.keys(), self._config.policies)
         state.save(transaction.step.wall)
 

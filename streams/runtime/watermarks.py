@@ -1,15 +1,15 @@
-"""The live join's clock: event time that does not pass an input with a backlog."""
+"""The live join's watermarks: event time that passes neither the wall clock nor an input with a backlog."""
 
 import math
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from infra.store.offsets import Partition, Progress
 from schemas.log import Watermarks
+from schemas.timing import PRODUCER_SKEW
 
-# Events that belong together reach their topics this far apart at most. In history played fast, that is days.
-PRODUCER_SKEW = 0.4
+_MOST_POLLS = 100
+_UNREAD = Progress(0)
 
 
 def clock_time(time: float, sent_at: float | None, wall: float, max_future: float) -> float:
@@ -22,20 +22,44 @@ def clock_time(time: float, sent_at: float | None, wall: float, max_future: floa
     return min(time, wall)
 
 
-class _Poll(NamedTuple):
-    limit: float  # the time that every input had reached, or that holds the clock
-    ends: Mapping[Partition, int]
+class _Backlog:
+    """One input partition: where it ended at each poll, and the time that its reader has come to."""
+
+    def __init__(self) -> None:
+        self.caught_up = -math.inf  # the limit of the latest poll whose end has been read
+        self._polls: deque[tuple[int, float]] = deque()  # the later ones: each one's end and limit
+        self._end, self._read = 0, _UNREAD
+        self._passed = -math.inf  # how far records that gave no time have brought it
+
+    def poll(self, end: int, limit: float) -> None:
+        self._end = end
+        if len(self._polls) < _MOST_POLLS:
+            self._polls.append((end, limit))
+
+    def time(self, read: Progress) -> float:
+        """The time of the last event read, or infinity where nothing is unread."""
+        while self._polls and self._polls[0][0] <= read.next_offset:
+            self.caught_up = self._polls.popleft()[1]
+        if read.event_time != self._read.event_time:
+            self._passed = -math.inf
+        elif read.next_offset > self._read.next_offset:
+            # Bad records have no time. Under a steady flow of them the partition would stand still for ever.
+            self._passed = self.caught_up
+        self._read = read
+        if read.next_offset >= self._end:
+            return math.inf
+        return self._passed if read.event_time is None else max(read.event_time, self._passed)
 
 
 class WatermarkTracker:
-    """It learns of backlogs from surveys: where the topics end, beside how far they had been read just before."""
+    """Works out the watermarks from polls of where the topics end, beside how far they have been read."""
 
     def __init__(self, requests: str, decisions: str) -> None:
-        self._requests, self._decisions = requests, decisions
-        self._stream_times: deque[tuple[float, float]] = deque()  # wall times, with the front then
-        self._poll = _Poll(-math.inf, {})
-        self._unmet: deque[_Poll] = deque()  # those whose decisions have not all been read
-        self._decided = -math.inf
+        self._topic_of_requests, self._topic_of_decisions = requests, decisions
+        self._stream_times: deque[tuple[float, float]] = deque()  # wall times, with the stream time then
+        self._requests: dict[Partition, _Backlog] = defaultdict(_Backlog)
+        self._inputs: dict[Partition, _Backlog] = defaultdict(_Backlog)  # decisions and clicks
+        self._limit = -math.inf  # how far the clock may go once the latest poll's ends are read
 
     def poll(
         self,
@@ -50,28 +74,21 @@ class WatermarkTracker:
             self._stream_times.popleft()
         then, old_stream_time = self._stream_times[0]
         limit = old_stream_time if then <= wall - PRODUCER_SKEW else -math.inf
+        for at, end in ends.items():
+            if at[0] == self._topic_of_requests:
+                self._requests[at].poll(end, limit)
         # A request that is not yet decided is a decision that is not yet read.
-        requests = {at: end for at, end in ends.items() if at[0] == self._requests}
-        limit = min(limit, _backlog_time(requests, requests_read))
-        self._poll = _Poll(limit, {at: end for at, end in ends.items() if at not in requests})
-        if len(self._unmet) < 100:
-            self._unmet.append(
-                _Poll(limit, {at: end for at, end in ends.items() if at[0] == self._decisions})
-            )
+        self._limit = min(limit, _earliest(self._requests, requests_read))
+        for at, end in ends.items():
+            if at[0] != self._topic_of_requests:
+                self._inputs[at].poll(end, self._limit)
 
     def watermarks(self, stream_time: float, read: Mapping[Partition, Progress]) -> Watermarks:
         """`stream_time` and `read` are as they will be once the batch at hand is in."""
-        while self._unmet and _backlog_time(self._unmet[0].ends, read) == math.inf:
-            self._decided = self._unmet.popleft().limit
-        clock = min(stream_time, self._poll.limit, _backlog_time(self._poll.ends, read))
-        return Watermarks(clock=clock, decided=min(stream_time, self._decided))
+        clock = min(stream_time, self._limit, _earliest(self._inputs, read))
+        decisions = (each.caught_up for at, each in self._inputs.items() if at[0] == self._topic_of_decisions)
+        return Watermarks(clock=clock, decided=min(stream_time, min(decisions, default=-math.inf)))
 
 
-def _backlog_time(ends: Mapping[Partition, int], read: Mapping[Partition, Progress]) -> float:
-    """The earliest time that a partition with unread records has come to."""
-    behind = (
-        read.get(at, Progress(0)) for at, end in ends.items() if read.get(at, Progress(0)).next_offset < end
-    )
-    return min(
-        (-math.inf if each.event_time is None else each.event_time for each in behind), default=math.inf
-    )
+def _earliest(backlogs: Mapping[Partition, _Backlog], read: Mapping[Partition, Progress]) -> float:
+    return min((each.time(read.get(at, _UNREAD)) for at, each in backlogs.items()), default=math.inf)

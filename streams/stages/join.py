@@ -108,9 +108,7 @@ class Join:
         state.erased[user_digest(user_id)] = max(time, state.erased_at(user_id))
         self.entries += withdraw_all(state, user_id, time)
         for request_id in state.impressions.requests_of(user_id):
-            slate = state.slates[request_id]
-            held = [replace(signal, user_id=None, session_id=None) for signal in slate.held]
-            state.add_slate(replace(slate, shown=_anonymous(slate.shown), held=held))
+            state.add_slate(redacted(state.slates[request_id]))
             state.changes.slates.add(request_id)
         for waiting in state.waiting_for(user_id=user_id):
             self._unpark(waiting)
@@ -240,6 +238,12 @@ class Join:
     def _orphan(self, record: Record, reason: str) -> None:
         self._tally.orphans += 1
         self.orphans.append(Rejection(record, reason))
+
+
+def redacted(slate: Slate) -> Slate:
+    """The slate without anything of its visitor."""
+    held = [replace(signal, user_id=None, session_id=None) for signal in slate.held]
+    return replace(slate, shown=_anonymous(slate.shown), held=held)
 
 
 def _anonymous(shown: DecisionRecord) -> DecisionRecord:

@@ -8,18 +8,21 @@ from infra.kafka.task import Batch, Reposition
 from infra.store.commits import read_last_commit
 from infra.store.offsets import Progress, read_progress
 from schemas.log import DecisionRecord
+from schemas.timing import JOIN_ROUND
 from streams.runtime.catalog_barrier import CatalogBarrier
 from streams.runtime.sequencer import Sequencer
 from streams.runtime.transactional_task import TransactionalTask
 from streams.runtime.watermarks import WatermarkTracker
 
-_POLL_EVERY = 0.2
 _PARTITIONS_EVERY = 1.0
+_FEWEST_DUE = 50
 
 
 class JoinTask(TransactionalTask):
+    """Joins decisions, clicks and tags a batch at a time, and closes windows as the watermarks pass them."""
+
     name = "join"
-    linger = 0.2
+    wait = linger = JOIN_ROUND
 
     def __init__(self, sequencer: Sequencer) -> None:
         super().__init__(sequencer)
@@ -31,7 +34,7 @@ class JoinTask(TransactionalTask):
 
     def handle(self, batch: Batch) -> None:
         wall, steps = time.time(), self._sequencer.steps
-        if time.monotonic() >= self._polled_at + _POLL_EVERY * 0.9:
+        if time.monotonic() >= self._polled_at + JOIN_ROUND * 0.9:
             self._poll(wall)
         if self._is_idle and not batch.spans:
             self._publish()
@@ -47,9 +50,11 @@ class JoinTask(TransactionalTask):
             for at, (_, reached) in batch.spans.items():
                 read[at] = Progress(reached, parsed.times.get(at, read[at].event_time))
             transaction.step.watermarks = self._clock.watermarks(transaction.state.stream_time(wall), read)
+            # What is due shrinks with the batch, after a transaction has timed out.
+            transaction.step.most_due = max(self.most_records, _FEWEST_DUE)
             has_more = steps.join(transaction, parsed)
         self._is_idle = False
-        self.wait, self.linger = (0.0, 0.0) if has_more else (_POLL_EVERY, JoinTask.linger)
+        self.wait, self.linger = (0.0, 0.0) if has_more else (JOIN_ROUND, JOIN_ROUND)
 
     def _poll(self, wall: float) -> None:
         servers = self._servers

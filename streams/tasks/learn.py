@@ -10,6 +10,7 @@ from infra.kafka.task import Batch, Reposition, Task
 from infra.store.models import StoredModel, live_models, load_model, prune_drops, save_rows, update_model
 from policy.state import Row
 from schemas.errors import UserError
+from schemas.timing import LEARN_ROUND
 from streams.models.snapshots import SnapshotScheduler
 from streams.servers import Servers
 from streams.stages.learn import Learner
@@ -22,7 +23,9 @@ _KEEP_DROPS = 600.0
 
 
 class LearnTask(Task):
-    wait = 0.1
+    """Learns the log into one policy's model, and checkpoints it with its offset."""
+
+    wait = LEARN_ROUND
     most_records = 16  # a record of the log holds a whole transaction
 
     def __init__(self, servers: Servers, policy: str) -> None:
@@ -32,7 +35,7 @@ class LearnTask(Task):
         self._saved: StoredModel | None = None
         self._offset = 0
         self._unsaved: dict[tuple[str, str], Row] = {}  # kept through an outage, which then costs no reload
-        self._checked_at = 0.0
+        self._saved_at = self._looked_at = 0.0
         self._prune_mark = (0.0, 0)  # a time, and the sequence then
         self._snapshots = SnapshotScheduler(servers.database, servers.config.worker, policy)
 
@@ -70,11 +73,11 @@ class LearnTask(Task):
             self._learner.learn(record.value)
         if span := batch.spans.get(self._servers.log):
             self._offset = span[1]
-        since = time.monotonic() - self._checked_at
+        now = time.monotonic()
         if self._offset != self._saved.next_offset and not self.paused:
-            if since >= self._servers.config.worker.checkpoint_every:
+            if now >= self._saved_at + self._servers.config.worker.checkpoint_every:
                 self._checkpoint()
-        elif since >= _LOOK_EVERY:
+        elif now >= self._looked_at + _LOOK_EVERY:
             self._look()
 
     def release(self) -> None:
@@ -87,12 +90,12 @@ class LearnTask(Task):
     def _checkpoint(self) -> None:
         """One transaction: the changed rows and the next offset, fenced by compare-and-set on the last one."""
         assert self._learner and self._saved
-        self._checked_at = time.monotonic()
+        self._saved_at = self._looked_at = time.monotonic()
         model, before = self._learner.model, self._saved
         self._unsaved |= {(row.table, row.key): row for row in model.state.checkpoint()}
         after = before.after(model, self._learner.cursor.sequence, self._offset)
         marked_at, mark = self._prune_mark
-        if pruning := self._checked_at > marked_at + _KEEP_DROPS:
+        if pruning := self._saved_at > marked_at + _KEEP_DROPS:
             after = replace(after, pruned=mark)
         with self._servers.database.write() as connection:
             if not update_model(connection, before, after):
@@ -101,12 +104,12 @@ class LearnTask(Task):
             save_rows(connection, after, self._unsaved.values())
             if pruning:
                 prune_drops(connection, after)
-                self._prune_mark = self._checked_at, after.sequence
+                self._prune_mark = self._saved_at, after.sequence
         self._saved, self._unsaved = after, {}
 
     def _look(self) -> None:
         assert self._saved
-        self._checked_at = time.monotonic()
+        self._looked_at = time.monotonic()
         with self._servers.database.read() as connection:
             stored = live_models(connection).get(self._policy)
         if stored is None or (stored.position, stored.paused) != (self._saved.position, self._saved.paused):

@@ -16,9 +16,9 @@ class Piped:
         values = (event if isinstance(event, bytes) else json.dumps(event).encode() for event in events)
         records = (Record("events.jsonl", None, line, value) for line, value in enumerate(values, 1))
         self.loop = Loop(config)
-        self.events = [
-            each for handled in run_records(self.loop, config, records) for each in output_events(handled)
-        ]
+        self._handled = list(run_records(self.loop, config, records))
+        self.events = [each for handled in self._handled for each in output_events(handled)]
+        self.shown = [each.answer.trace.shown for each in self._handled if each.answer and each.answer.trace]
         self.tally = self.loop.tally
         self.decisions, self.outcomes, self.letters = (
             [event for event in self.events if event["type"] == name]
@@ -30,6 +30,9 @@ class Piped:
             for outcome in self.outcomes
         ]
         self.reasons = [letter["reason"] for letter in self.letters]
+
+    def logged(self, kind):
+        return [entry for handled in self._handled for entry in handled.entries if isinstance(entry, kind)]
 
 
 def item(item_id, at=0, **fields):

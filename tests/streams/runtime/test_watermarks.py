@@ -1,5 +1,7 @@
 import math
 
+import pytest
+
 from infra.store.offsets import Progress
 from streams.runtime.watermarks import WatermarkTracker
 
@@ -35,3 +37,23 @@ def test_requests_yet_to_be_decided_hold_both_marks():
 
 def test_no_click_is_given_up_on_while_decisions_are_unread():
     assert watermarks(DONE | {DECISIONS: Progress(9, 20.0)}) == (20, -math.inf)
+
+
+@pytest.mark.parametrize("busy", [CLICKS, REQUESTS])
+@pytest.mark.parametrize("last_good", [None, 50.0])
+def test_a_partition_that_is_always_a_little_behind_with_bad_records_holds_no_window(busy, last_good):
+    clock = WatermarkTracker("requests", "decisions")
+    for second in range(1, 6):
+        read = DONE | {busy: Progress(100 * second, last_good)}
+        clock.poll(second, 1000.0 + second, read, ENDS | {busy: 100 * second + 30})
+        found = clock.watermarks(1000.0 + second, read)
+    assert 1002 <= found.clock < 1005
+
+
+def test_a_backlog_of_old_events_holds_the_clock_after_newer_ones():
+    clock = WatermarkTracker("requests", "decisions")
+    for second in range(1, 6):
+        read = DONE | {CLICKS: Progress(100 * second, 20.0 + second)}
+        clock.poll(second, 1000.0, read, ENDS | {CLICKS: 100 * second + 30})
+        found = clock.watermarks(1000.0, read)
+    assert found.clock == 25

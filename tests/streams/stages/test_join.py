@@ -1,8 +1,11 @@
+import time
+
 import numpy as np
 import pytest
 
 from policy.base import Query
 from policy.candidates import Candidates
+from schemas.log import Tagging
 from tests.support.piping import START, Piped, click, item, request, tag
 
 SHOWN = request("r", candidates=["a", "b"])
@@ -173,3 +176,54 @@ def test_a_platform_s_own_decision_is_joined_and_learned_from():
     assert {
         name: (model.impressions, model.reward) for name, model in piped.loop.models.items()
     } == dict.fromkeys(policies, (2, 1))
+
+
+@pytest.mark.parametrize("wrong", [click("c", 1, event_id="e"), click("a", 1, "typo", event_id="e")])
+def test_a_click_that_was_wrong_counts_when_it_is_sent_again_corrected(wrong):
+    piped = Piped([SHOWN, wrong, *[click("a", 1, event_id="e")] * 2], join={"rule": "sum"})
+    assert piped.results == [("click", {"a": 1}), ("timeout", {"b": 0})]
+
+
+def test_a_click_that_is_still_wrong_when_it_is_sent_again_is_a_dead_letter_again():
+    assert len(Piped([SHOWN, *[click("c", 1, event_id="e")] * 2]).letters) == 2
+
+
+def test_a_tag_that_changed_nothing_spends_no_id():
+    withdrawals = [tag(each, ["red"], 2, removed=True, event_id="e") for each in "ba"]
+    piped = Piped([tag("a", ["red"], 1), *withdrawals])
+    assert [each.tags[0].uses for each in piped.logged(Tagging)] == [1, -1]
+
+
+def user(at, **fields):
+    return {"type": "user", "user_id": "u", "time": START + at, **fields}
+
+
+def test_an_old_profile_does_not_undo_an_erasure():
+    profile = user(10, features={"age": 30})
+    assert Piped([profile, user(20, removed=True), profile]).loop.users == {}
+
+
+def test_a_repeated_erasure_spares_what_came_after_it():
+    erasure = user(20, removed=True)
+    piped = Piped(
+        [erasure, user(30, features={"age": 31}), tag("a", ["red"], 31), erasure, erasure | user(5)]
+    )
+    assert piped.loop.users["u"].features == {"age": 31}
+    assert [each.tags[0].uses for each in piped.logged(Tagging)] == [1]
+
+
+def test_in_a_file_without_times_each_erasure_takes_what_stands_before_it():
+    events = [user(0, features={"age": 30}) | {"time": None}, user(0, removed=True) | {"time": None}]
+    assert Piped(events * 2).loop.users == {}
+    assert list(Piped([*events, events[0]]).loop.users) == ["u"]
+
+
+def test_a_click_dated_minutes_ahead_closes_no_one_s_window():
+    now = time.time() - START
+    slates = [request(name, now, candidates=["a"]) for name in "rs"]
+    piped = Piped([*slates, click("a", now + 240, "s"), click("a", now + 1)], join={"window": 60})
+    assert [(each["request_id"], each["kind"]) for each in piped.outcomes] == [
+        ("r", "click"),
+        ("s", "timeout"),
+        ("s", "correction"),
+    ]
