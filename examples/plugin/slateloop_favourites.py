@@ -3,9 +3,7 @@
 import numpy as np
 from pydantic import Field
 
-from policy.arrays import Floats
-from policy.base import Feedback, Parameters, Policy, Query, Sizes
-from policy.state import State
+from slateloop.plugin import Feedback, Floats, Parameters, Policy, Query, Sizes, State
 
 
 class FavouritesParameters(Parameters):

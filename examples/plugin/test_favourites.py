@@ -1,6 +1,6 @@
 import pytest
 
-from policy.conformance import CHECKS, Subject
+from slateloop.testing import CHECKS, Subject
 
 
 @pytest.mark.parametrize("check", CHECKS)

@@ -76,7 +76,7 @@ def _upgrade(connection: Connection) -> None:
 def _revision(database: Database, connection: Connection) -> str | None:
     if not sa.inspect(connection).has_table(_VERSION.name):
         return None
-    revision = connection.scalar(sa.select(_VERSION.c.version_num))
+    revision: str | None = connection.scalar(sa.select(_VERSION.c.version_num))
     if revision is not None and revision not in revisions():
         raise UserError(
             f"the database at {database} has format {revision}, newer than this release's "

@@ -30,7 +30,7 @@ def test_every_stage_moves_on_under_steady_requests_and_nothing_is_lost(real_tab
         traffic = Traffic(live.config, seed=1, rate=STEADY_RATE)
         traffic.start()
         live.wait_for(
-            lambda status: status["policies"]["main"]["impressions"] > 100 * SLATE, "closed windows"
+            lambda status: status["policies"]["main"]["impressions"] > 100 * SLATE, "closed windows", 60
         )
         with live.servers.database.read() as connection:
             assert sum(each.next_offset for each in read_progress(connection, "decide").values()) > 100

@@ -16,6 +16,7 @@ from infra.stack.ports import HOST, free_port
 
 ROUND_TRIP = float(os.environ.get("SLATELOOP_TEST_ROUND_TRIP_MS", "0")) / 1000
 CLOUD = 0.020
+_PRODUCE = bytes(2)  # the API key
 
 
 class Network:
@@ -33,13 +34,17 @@ class Network:
         # A broker tells its clients where to come back: a host, and right after it a port.
         redirect = [host.encode() + struct.pack(">i", each) for each in (int(port), to_kafka)]
 
+        async def request(reader):
+            frame = await _frame(reader)
+            # A write also waits for replicas, which are as far away.
+            return frame, 1.5 if frame[4:6] == _PRODUCE else 0.5
+
         async def response(reader):
-            size = await reader.readexactly(4)
-            return size + (await reader.readexactly(int.from_bytes(size))).replace(*redirect)
+            return (await _frame(reader)).replace(*redirect), 0.5
 
         async with (
-            await self._listen(to_kafka, (host, int(port)), response),
-            await self._listen(to_postgres, (url.host, url.port or 5432), _chunk),
+            await self._listen(to_kafka, (host, int(port)), request, response),
+            await self._listen(to_postgres, (url.host, url.port or 5432), _chunk, _chunk),
         ):
             self.addresses = Addresses(
                 f"{HOST}:{to_kafka}", url.set(host=HOST, port=to_postgres).render_as_string(False)
@@ -49,13 +54,13 @@ class Network:
             for task in asyncio.all_tasks() - {asyncio.current_task()}:
                 task.cancel()
 
-    async def _listen(self, port, server, read_answer):
+    async def _listen(self, port, server, read_question, read_answer):
         async def connected(from_client, to_client):
             try:
                 with suppress(OSError, asyncio.CancelledError):
                     from_server, to_server = await asyncio.open_connection(*server)
                     await asyncio.gather(
-                        self._carry(from_client, _chunk, to_server),
+                        self._carry(from_client, read_question, to_server),
                         self._carry(from_server, read_answer, to_client),
                     )
             finally:
@@ -64,7 +69,7 @@ class Network:
         return await asyncio.start_server(connected, HOST, port)
 
     async def _carry(self, reader, read, writer):
-        """Each piece is late by half a round trip, and holds up no other."""
+        """`read` gives a piece, and the round trips by which it is late. Pieces travel side by side, in order."""
         due = 0.0
 
         def write(data):
@@ -73,9 +78,10 @@ class Network:
 
         try:
             with suppress(OSError, EOFError):
-                while data := await read(reader):
+                while True:
+                    data, trips = await read(reader)
                     # Timers that are due at the same moment run in any order.
-                    due = max(due + 1e-6, self._loop.time() + self.round_trip / 2)
+                    due = max(due + 1e-6, self._loop.time() + trips * self.round_trip)
                     self._loop.call_at(due, write, data)
                     await writer.drain()
             await asyncio.sleep(due + 1e-3 - self._loop.time())
@@ -83,8 +89,15 @@ class Network:
             writer.close()
 
 
-def _chunk(reader):
-    return reader.read(2**18)
+async def _chunk(reader):
+    if not (data := await reader.read(2**18)):
+        raise EOFError
+    return data, 0.5
+
+
+async def _frame(reader):
+    size = await reader.readexactly(4)
+    return size + await reader.readexactly(int.from_bytes(size))
 
 
 @contextmanager

@@ -1,0 +1,1 @@
+"""Slateloop from Python: `Recommender` in the process and `Client` over HTTP. Import them from `slateloop`."""
