@@ -3,10 +3,16 @@
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec  # type: ignore[attr-defined]
+from confluent_kafka.admin import (  # type: ignore[attr-defined]
+    AdminClient,
+    ConfigResource,
+    NewTopic,
+    OffsetSpec,
+    ResourceType,
+)
 
 from infra.kafka.settings import librdkafka_settings
 from schemas.config.servers import KafkaConfig
@@ -29,7 +35,17 @@ class KafkaDown(UserError):
     """The cluster cannot serve just now. Workers wait for it, and commands give up."""
 
 
+class TopicDescription(NamedTuple):
+    """A topic as the cluster has it."""
+
+    settings: dict[str, str]
+    replicas: int  # of the partition that has fewest
+    brokers: int  # in the cluster
+
+
 class Cluster:
+    """Kafka's admin client, with errors that say what to do."""
+
     def __init__(self, config: KafkaConfig) -> None:
         self.config = config
         self._has_got_in = False
@@ -81,6 +97,19 @@ class Cluster:
             futures = admin.describe_topics(TopicCollection(topics), request_timeout=_TIMEOUT)
             return {name: str(future.result().topic_id) for name, future in futures.items()}
 
+    def describe(self, topics: list[str]) -> dict[str, TopicDescription]:
+        with self._asking() as admin:
+            cluster = admin.list_topics(timeout=_TIMEOUT)
+            asked = [ConfigResource(ResourceType.TOPIC, name) for name in topics]
+            return {
+                topic.name: TopicDescription(
+                    {key: entry.value for key, entry in future.result().items() if entry.value is not None},
+                    min(len(each.replicas) for each in cluster.topics[topic.name].partitions.values()),
+                    len(cluster.brokers),
+                )
+                for topic, future in admin.describe_configs(asked, request_timeout=_TIMEOUT).items()
+            }
+
     def first_offsets(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
         return self._offsets(partitions, OffsetSpec.earliest())
 
@@ -102,6 +131,12 @@ class Cluster:
             except KafkaException as error:
                 if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
                     raise
+
+    def create_on_first_use(self, topics: Iterable[str]) -> None:
+        """Makes topics on the embedded cluster, which has no other way. No other client of ours may do this."""
+        admin = AdminClient(self._settings | {"allow.auto.create.topics": True})
+        for topic in topics:
+            admin.list_topics(topic, timeout=_TIMEOUT)
 
     def delete_topics(self, names: list[str]) -> None:
         with self._asking() as admin:

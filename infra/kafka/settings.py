@@ -20,6 +20,8 @@ def librdkafka_settings(config: KafkaConfig) -> dict[str, Any]:
         "client.id": "slateloop",
         "security.protocol": config.security_protocol,
         "socket.nagle.disable": True,
+        # A topic that came about by being asked for would have the broker's retention and partitions.
+        "allow.auto.create.topics": False,
         "reconnect.backoff.max.ms": 1000,
         "logger": _client_log,
     }

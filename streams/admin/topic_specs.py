@@ -15,12 +15,16 @@ _NOT_READ: tuple[Stream, ...] = ("outcomes", "dead-letters")
 
 
 class TopicSpec(NamedTuple):
+    """A topic as `init` would make it."""
+
     name: str
     partitions: int
     settings: dict[str, str]
 
 
 class Right(NamedTuple):
+    """One ACL."""
+
     resource: str
     name: str
     pattern: str
@@ -40,6 +44,8 @@ def _topic_spec(config: Config, stream: Stream) -> TopicSpec:
         "retention.ms": str(_FOREVER if stream in _KEPT_FOREVER else retention),
         "max.message.bytes": str(MESSAGE_BYTES),
     }
+    if stream in _KEPT_FOREVER:
+        settings["retention.bytes"] = str(_FOREVER)
     return TopicSpec(config.kafka.topic(stream), 1 if stream == "log" else config.kafka.partitions, settings)
 
 
