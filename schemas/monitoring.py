@@ -7,9 +7,12 @@ import msgspec
 from schemas.log import Stored
 
 WORKING = "working"  # the state of a healthy agent
+NO_PLACEMENT = ""
 
 
 class MonitorState(Stored):
+    """The monitor's place in the log, and its totals up to there."""
+
     sequence: int = 0  # of the last log record taken
     next_offset: int = 0
     clock: float = -math.inf  # the join's, as of that record
@@ -18,6 +21,7 @@ class MonitorState(Stored):
     reward: dict[str, float] = {}
     clicks: int = 0
     silence: int = 0  # impressions since the last click
+    placements: dict[str, tuple[int, float]] = {}  # impressions and reward, by placement or `NO_PLACEMENT`
 
 
 class Result(Stored):
@@ -30,6 +34,8 @@ class Result(Stored):
     impressions: int
     reward: float
     delay: float | None  # of its click
+    placement: str = NO_PLACEMENT
+    session_id: str | None = None  # only where there is no user
 
 
 class Bucket(Stored):
@@ -39,6 +45,7 @@ class Bucket(Stored):
     sums: dict[str, tuple[int, float, float]] = {}
     delays: dict[int, int] = {}  # clicks, by the bin of their delay
     late: int = 0
+    placements: dict[str, tuple[int, float, float]] = {}  # as `sums`, by placement
 
 
 class Period(Stored):
@@ -60,6 +67,8 @@ class Groups(Stored):
 
 
 class Sample(Stored):
+    """The lag and the running counts at one moment."""
+
     time: float
     lag: dict[str, int]  # in records, by stage
     lag_seconds: dict[str, float]
@@ -77,3 +86,4 @@ class Pulse(msgspec.Struct):
     agents: dict[str, str]  # each one's state
     served: dict[str, float] = {}  # when the checkpoint that it serves was saved, by policy
     thin_pool: int = 0  # the pool's size, while it dwarfs the sample
+    differences: list[str] = []  # between its own file and the shared settings

@@ -18,9 +18,9 @@ from schemas.config import Config
 from schemas.errors import UserError, suggest
 from schemas.monitoring import WORKING
 from streams.admin.init import check_topics
+from streams.admin.shared_settings import SettingsWatch, store_join_settings, store_split
 from streams.features.binding import bind_feature_sets
 from streams.models.generations import register_models
-from streams.monitoring.experiments import note_split
 from streams.monitoring.vitals import Vitals, state_of
 from streams.runtime.sequencer import Sequencer
 from streams.servers import Servers, connect
@@ -44,6 +44,8 @@ _EMBEDDED_SESSION = 3.0
 
 
 class Worker:
+    """Runs the stages of its roles on Kafka and Postgres, as `slateloop worker` does."""
+
     def __init__(self, config: Config, roles: Collection[str] = ROLES) -> None:
         for role in roles:
             if role not in ROLES:
@@ -75,9 +77,14 @@ class Worker:
             check_topics(servers)
             feature_sets = bind_feature_sets(self.config, servers.database)
             register_models(servers, feature_sets, adopt_parameters="learn" in self.roles)
+            if "decide" in self.roles:
+                store_split(servers.database, self.config)
+            if "join" in self.roles:
+                store_join_settings(servers.database, self.config)
             for name, features in feature_sets.items() if "learn" in self.roles else ():
                 warm_up_learning(ModelSpec.from_config(self.config, name, features))
-            tasks = self._tasks(servers, feature_sets)
+            settings = SettingsWatch(servers.database, self.config, decides="decide" in self.roles)
+            tasks = self._tasks(servers, feature_sets, settings)
             if "images" in self.roles and self.config.features.image:
                 self.images = ImageWorker(servers, self.config.features.image)
                 self.images.start()
@@ -85,17 +92,23 @@ class Worker:
             gc.freeze()
             # A decision is hundreds of small objects and no cycle, so frequent collections would find nothing.
             gc.set_threshold(100_000, 10, 10)
-            asyncio.run(self._report_and_run(servers, tasks, folder, listener))
+            asyncio.run(self._report_and_run(servers, tasks, settings, folder, listener))
 
-    def _tasks(self, servers: Servers, feature_sets: Mapping[str, FeatureSet]) -> list[Task]:
+    def _tasks(
+        self, servers: Servers, feature_sets: Mapping[str, FeatureSet], settings: SettingsWatch
+    ) -> list[Task]:
+        def sequencer() -> Sequencer:
+            made = Sequencer(servers, feature_sets.values())
+            settings.listen(made.follow)
+            return made
+
         tasks: list[Task] = []
         if "featurize" in self.roles:
-            tasks.append(FeaturizeTask(Sequencer(servers, feature_sets.values())))
+            tasks.append(FeaturizeTask(sequencer()))
         if "decide" in self.roles:
-            note_split(servers.database, self.config)
             tasks.append(DecideTask(servers, feature_sets))
         if "join" in self.roles:
-            tasks.append(JoinTask(Sequencer(servers, feature_sets.values())))
+            tasks.append(JoinTask(sequencer()))
         if "learn" in self.roles:
             tasks += [LearnTask(servers, name) for name in self.config.policies]
         return tasks
@@ -105,10 +118,17 @@ class Worker:
         return {agent.task.name: state_of(agent) for agent in self.agents} | images
 
     async def _report_and_run(
-        self, servers: Servers, tasks: list[Task], folder: str, listener: socket.socket
+        self,
+        servers: Servers,
+        tasks: list[Task],
+        settings: SettingsWatch,
+        folder: str,
+        listener: socket.socket,
     ) -> None:
         decide = next((task for task in tasks if isinstance(task, DecideTask)), None)
-        vitals = Vitals(self.roles, self._states, *((decide.replica, decide.latencies) if decide else ()))
+        vitals = Vitals(
+            self.roles, self._states, settings, *((decide.replica, decide.latencies) if decide else ())
+        )
         async with reporting(self.config, servers.database, vitals, listener):
             await self._run(tasks, folder, embedded=servers.cluster.is_embedded)
 

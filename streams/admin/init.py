@@ -16,6 +16,8 @@ from schemas.config import Config
 from schemas.config.servers import STREAMS, Stream
 from schemas.errors import UserError
 from streams.admin.offset_reset import reset_offsets
+from streams.admin.shared_settings import store_join_settings, store_split
+from streams.admin.topic_checks import warn_of_unfit_topics
 from streams.admin.topic_specs import topic_specs
 from streams.features.binding import bind_feature_sets
 from streams.models.generations import register_models
@@ -29,19 +31,26 @@ _ACCEPT = (
 
 
 def initialize(config: Config, *, accept_topics: bool = False) -> list[str]:
-    """Safe to repeat. Gives the topics that it made."""
+    """Migrates the database, makes the missing topics and returns their names. Safe to repeat."""
     with connect(config, set_up=False) as servers:
         migrate(servers.database)
-        created = [] if servers.cluster.is_embedded else _create_topics(servers)
+        created = _create_topics(servers)
         if accept_topics:
             reset_offsets(servers, _topic_ids(servers))
         check_topics(servers)
         register_models(servers, bind_feature_sets(config, servers.database), adopt_parameters=True)
+        store_split(servers.database, config)
+        store_join_settings(servers.database, config)
+        if not servers.cluster.is_embedded:
+            warn_of_unfit_topics(servers)
     return created
 
 
 def _create_topics(servers: Servers) -> list[str]:
     cluster = servers.cluster
+    if cluster.is_embedded:
+        cluster.create_on_first_use(servers.topics(*STREAMS))
+        return []
     existing = cluster.partition_counts()
     missing = [spec for spec in topic_specs(servers.config) if spec.name not in existing]
     if missing and not servers.config.kafka.create_topics:
@@ -79,7 +88,10 @@ def check_topics(servers: Servers) -> None:
             "or give this prefix a database or a database.schema of its own"
         )
     if changed := [name for name in ids if known.get(name, ids[name]) != ids[name]]:
-        raise UserError(f"{', '.join(changed)}: made anew since the database was set up; {_ACCEPT}")
+        raise UserError(
+            f"{', '.join(changed)}: made anew, or given new ids by an upgrade or a move, "
+            f"since the database was set up; {_ACCEPT}"
+        )
     if sequence and cluster.end_offsets([servers.log])[servers.log] < log_offset:
         raise UserError(f"{log_topic} ends before what was written to it, so Kafka has lost data; {_ACCEPT}")
     for reader, streams in INPUTS.items():

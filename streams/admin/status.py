@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+import msgspec
+
 from infra.kafka.cluster import Partition
 from infra.store.commits import read_last_commit, unpublished
 from infra.store.dead_letters import count_dead_letters
@@ -13,6 +15,8 @@ from streams.stages.learn import model_version
 
 
 class Backlog(NamedTuple):
+    """The records of one partition that a stage has yet to handle."""
+
     stage: str
     partition: Partition
     next_offset: int
@@ -57,6 +61,7 @@ def read_status(servers: Servers) -> tuple[dict[str, Any], list[Backlog]]:
             "organic": tally.organic,
             "dead_letters": dead_letters,
         },
+        "actions": {name: msgspec.structs.asdict(each) for name, each in sorted(tally.actions.items())},
         "images": images._asdict(),
         "skipped_requests": sum(each.skipped for each in progress["decide"].values()),
         "policies": {

@@ -10,12 +10,10 @@ from rich.live import Live
 
 from infra.kafka.cluster import KafkaDown
 from infra.store.database import DatabaseDown
-from infra.store.monitoring.rewards import read_state
 from schemas.errors import UserError
 from schemas.monitoring import Sample
-from streams.admin.status import read_status
 from streams.cli.options import ConfigOption, JsonOption, out, print_json
-from streams.monitoring.experiments import experiment_reports
+from streams.monitoring.report import status_report
 from streams.monitoring.sampler import Sampler
 from streams.monitoring.terminal import show_look, show_status, show_verdict
 from streams.monitoring.verdicts import Verdict
@@ -41,16 +39,11 @@ def status(
             with contextlib.suppress(KeyboardInterrupt):
                 _watch(servers)
             return
-        report, _ = read_status(servers)
-        with servers.database.read() as connection:
-            experiments, counted = experiment_reports(connection, servers.config), read_state(connection)
-        if experiments:
-            unread = max(0, servers.cluster.end_offsets([servers.log])[servers.log] - counted.next_offset)
-            experiments[0]["uncounted_records"] = unread
+        report = status_report(servers)
     if as_json:
-        print_json(report | {"experiments": experiments})
+        print_json(report)
     else:
-        out.print(show_status(report, experiments))
+        out.print(show_status(report))
 
 
 def _watch(servers: Servers) -> None:

@@ -1,6 +1,5 @@
 """A/B tests: their periods, each user's totals within one, and the report."""
 
-import time
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,7 +7,6 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from infra.store.database import Database
 from infra.store.monitoring import periods as stored
 from infra.store.monitoring.periods import Unit
 from policy.assignment import assign
@@ -17,19 +15,12 @@ from policy.experiments.sample_ratio import MISMATCH_BELOW, sample_ratio_p
 from policy.experiments.totals import Totals
 from schemas.config import Config
 from schemas.config.loop import EXTERNAL
-from schemas.joining import user_digest
+from schemas.joining import user_digest, visitor_key
 from schemas.monitoring import Period, Result
 from schemas.times import format_time
 
-
-def note_split(database: Database, config: Config) -> None:
-    """Starts a new period if the shares or the salt have changed. Deciders call it before they decide."""
-    salt = config.experiment.salt
-    shares = {name: policy.share for name, policy in config.policies.items() if policy.share > 0}
-    with database.write() as connection:
-        periods = stored.all_periods(connection)
-        if not periods or (periods[-1].salt, periods[-1].shares) != (salt, shares):
-            stored.add_period(connection, Period(len(periods) + 1, time.time(), salt, shares))
+# A session that comes back after this long counts as a new user.
+_SESSION_IDLE = 30 * 86400.0
 
 
 def count_units(connection: Connection, results: Sequence[Result], remember: float) -> None:
@@ -49,28 +40,37 @@ def _count(connection: Connection, period: Period, results: Sequence[Result], re
     groups = stored.load_groups(connection, period.number)
     by_unit = defaultdict(list)
     for result in results:
-        by_unit[result.user_id, result.request_id if result.user_id is None else ""].append(result)
+        visitor = visitor_key(result.user_id, result.session_id)
+        by_unit[visitor, result.request_id if visitor is None else ""].append(result)
     # A NUL stands in no id, so a request is never taken for a user.
     digests = {(user, request): user_digest(user or f"\0{request}") for user, request in by_unit}
     units = stored.load_units(connection, period.number, digests.values())
-    for (user_id, request_id), theirs in by_unit.items():
-        policy = assign(user_id or request_id, period.shares, period.salt)
+    for (visitor, request_id), theirs in by_unit.items():
+        policy = assign(visitor or request_id, period.shares, period.salt)
         groups.strays += sum(each.impressions for each in theirs if each.policy != policy)
         theirs = [each for each in theirs if each.policy == policy]
-        before = units.get(digests[user_id, request_id], Unit())
+        before = units.get(digests[visitor, request_id], Unit())
         after = Unit(
             before.impressions + sum(each.impressions for each in theirs),
             before.reward + sum(each.reward for each in theirs),
-            theirs[0].decided_at + remember if theirs and user_id is None else before.expires_at,
+            _expiry(theirs, remember) or before.expires_at,
         )
         if theirs and after.impressions:
-            units[digests[user_id, request_id]] = after
+            units[digests[visitor, request_id]] = after
             totals = Totals(*groups.totals.get(policy, Totals()))
             groups.totals[policy] = totals.plus(Totals.of_user(*before[:2]), -1).plus(
                 Totals.of_user(*after[:2])
             )
     stored.save_units(connection, period.number, units)
     stored.save_groups(connection, period.number, groups)
+
+
+def _expiry(results: Sequence[Result], remember: float) -> float | None:
+    """When an anonymous unit's totals may go. A user's stay for the whole period."""
+    if not results or results[0].user_id is not None:
+        return None
+    idle = _SESSION_IDLE if results[0].session_id else 0.0
+    return max(each.decided_at for each in results) + remember + idle
 
 
 def forget_units(connection: Connection, clock: float, remember: float) -> None:

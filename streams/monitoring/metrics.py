@@ -68,6 +68,9 @@ def _learning(look: Look) -> Iterator[Metric]:
         dict.fromkeys(policies, 0.0) | monitor.reward,
         "policy",
     )
+    shown, earned = ({name: sums[part] for name, sums in monitor.placements.items()} for part in (0, 1))
+    yield counter("placement_impressions", "Impressions of closed windows, by placement.", shown, "placement")
+    yield gauge("placement_reward", "Their reward so far.", earned, "placement")
     yield counter("clicks", "Clicks on those impressions.", monitor.clicks)
 
 

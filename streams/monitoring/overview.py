@@ -9,7 +9,7 @@ from infra.store.monitoring.samples import latest_dead_letters, samples_since
 from schemas.config import Config
 from schemas.monitoring import Sample
 from streams.monitoring.history import Span
-from streams.monitoring.rewards import click_delays, overall_rate, reward_curves
+from streams.monitoring.rewards import click_delays, overall_rate, placement_rates, reward_curves
 from streams.monitoring.sampler import STALE_AFTER, Look, Outage
 from streams.monitoring.verdicts import Verdict, duration, keeping_up, learning, notices
 from streams.servers import Servers
@@ -21,7 +21,7 @@ _RECENT = 10.0  # seconds over which rates are taken
 
 def present(config: Config, look: Look | None, outage: Outage | None) -> dict[str, Any]:
     """The state of things at the last look. It needs no server, so it can tell of an outage."""
-    now = time.time()
+    now, config = time.time(), look.shared.applied_to(config) if look else config
     if outage:
         server = "Kafka" if outage.server == "kafka" else "The database"
         since = f"The figures below are {duration(now - look.sample.time)} old." if look else ""
@@ -88,6 +88,7 @@ def past(servers: Servers, span: Span) -> dict[str, Any]:
         "recent": rates(recent[0], recent[-1]) if len(recent) > 1 else None,
         "rewards": reward_curves(buckets, span.width)
         | {"first": overall_rate(in_order[:fifth]), "last": overall_rate(in_order[-fifth:])},
+        "placements": placement_rates(buckets),
         "delays": click_delays(buckets),
         "dead_letters": letters,
     }

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from infra.store.monitoring.rewards import load_buckets, save_buckets
 from policy.experiments.rates import rate_interval
-from schemas.monitoring import Bucket, Result
+from schemas.monitoring import NO_PLACEMENT, Bucket, Result
 from streams.monitoring.history import KEPT
 
 _POINTS = 30
@@ -36,12 +36,9 @@ def count_rewards(connection: Connection, results: Sequence[Result], closed: flo
 
 def _add(bucket: Bucket, results: Sequence[Result], window: float) -> None:
     for each in results:
-        impressions, reward, squares = bucket.sums.get(each.policy, (0, 0.0, 0.0))
-        bucket.sums[each.policy] = (
-            impressions + each.impressions,
-            reward + each.reward,
-            squares + each.reward**2,
-        )
+        for sums, name in ((bucket.sums, each.policy), (bucket.placements, each.placement)):
+            impressions, reward, squares = sums.get(name, (0, 0.0, 0.0))
+            sums[name] = impressions + each.impressions, reward + each.reward, squares + each.reward**2
         if each.delay is not None:
             place = delay_bin(each.delay)
             bucket.delays[place] = bucket.delays.get(place, 0) + 1
@@ -65,6 +62,25 @@ def reward_curves(buckets: Mapping[int, Bucket], width: int) -> dict[str, Any]:
         for policy, points in sums.items()
     }
     return {"times": list(starts), "policies": policies}
+
+
+def placement_rates(buckets: Mapping[int, Bucket]) -> list[dict[str, Any]]:
+    """Each placement's totals over the buckets, and its rate with the interval. Empty if none was named."""
+    sums = defaultdict(list)
+    for bucket in buckets.values():
+        for name, more in bucket.placements.items():
+            sums[name].append(more)
+    totals = {name: [sum(column) for column in zip(*rows, strict=True)] for name, rows in sums.items()}
+    return [
+        {
+            "name": name,
+            "impressions": impressions,
+            "reward": reward,
+            "rate": rate_interval(impressions, reward, squares) if impressions else None,
+        }
+        for name, (impressions, reward, squares) in sorted(totals.items())
+        if totals.keys() != {NO_PLACEMENT}
+    ]
 
 
 def click_delays(buckets: Mapping[int, Bucket]) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from infra.kafka.cluster import Partition
@@ -12,6 +12,7 @@ from infra.store.monitoring.rewards import read_state
 from infra.store.monitoring.samples import pulses_since, read_latencies
 from schemas.config.servers import Stream
 from schemas.monitoring import MonitorState, Pulse, Sample
+from streams.admin.shared_settings import SharedSettings
 from streams.admin.status import Backlog, read_status
 from streams.monitoring.arrivals import Arrivals
 from streams.monitoring.experiments import experiment_reports
@@ -38,6 +39,8 @@ class Lag(NamedTuple):
 
 @dataclass(frozen=True)
 class Look:
+    """All that monitoring knows at one moment."""
+
     sample: Sample
     status: dict[str, Any]  # as `status --json` prints it
     lags: list[Lag]
@@ -45,6 +48,7 @@ class Look:
     checkpoints: dict[str, float]  # when each policy's last one was saved
     monitor: MonitorState
     experiments: list[dict[str, Any]]
+    shared: SharedSettings = field(default_factory=lambda: SharedSettings(None, {}))
 
     @property
     def is_stale(self) -> bool:
@@ -74,6 +78,7 @@ class Sampler:
             )
             models, monitor = live_models(connection), read_state(connection)
             experiments = experiment_reports(connection, servers.config)
+            shared = SharedSettings.read(connection)
         status, backlogs = read_status(servers)
         log_end = servers.cluster.end_offsets([servers.log])[servers.log]
         backlogs.append(
@@ -98,7 +103,7 @@ class Sampler:
             status["open_slates"],
         )
         checkpoints = {name: models[name].saved_at for name in status["policies"] if name in models}
-        return Look(sample, status, lags, pulses, checkpoints, monitor, experiments)
+        return Look(sample, status, lags, pulses, checkpoints, monitor, experiments, shared)
 
     def _dated(self, backlogs: list[Backlog], now: float) -> list[Lag]:
         ends: dict[Partition, int] = {}

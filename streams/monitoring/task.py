@@ -18,7 +18,8 @@ from infra.store.monitoring import rewards as stored
 from infra.store.monitoring.periods import erase_units
 from schemas.joining import user_digest
 from schemas.log import LogRecord, Observation, User
-from schemas.monitoring import MonitorState, Result
+from schemas.monitoring import NO_PLACEMENT, MonitorState, Result
+from streams.admin.shared_settings import SharedSettings
 from streams.monitoring.experiments import count_units, forget_units
 from streams.monitoring.rewards import count_rewards
 from streams.servers import Servers
@@ -31,6 +32,8 @@ _ROUNDING = 2e-6  # the join rounds a window's end to microseconds
 
 
 class MonitorTask(Task):
+    """Counts rewards and A/B totals from the log, and stores its offset with them."""
+
     name = "monitor"
     wait = 0.5
     linger = 0.5
@@ -70,6 +73,7 @@ class MonitorTask(Task):
             state = stored.read_state(connection, lock=True)
             if state.next_offset != first:
                 raise Reposition
+            self._join = SharedSettings.read(connection).applied_to(self._servers.config).join
             self._take(connection, state, records)
             state.next_offset = reached
             stored.save_state(connection, state)
@@ -106,6 +110,8 @@ class MonitorTask(Task):
         for each in results:
             state.impressions[each.policy] = state.impressions.get(each.policy, 0) + each.impressions
             state.reward[each.policy] = state.reward.get(each.policy, 0.0) + each.reward
+            impressions, reward = state.placements.get(each.placement, (0, 0.0))
+            state.placements[each.placement] = impressions + each.impressions, reward + each.reward
         clicked = [each.decided_at for each in results if each.delay is not None]
         last_click = max(clicked, default=-math.inf)
         state.clicks += len(clicked)
@@ -131,6 +137,8 @@ def _result(seen: Observation) -> Result:
         0 if seen.kind == "correction" else len(seen.item_ids),
         sum(seen.rewards),
         None if seen.kind == "timeout" else seen.time - seen.decided_at,
+        seen.placement or NO_PLACEMENT,
+        seen.session_id if seen.user_id is None else None,
     )
 
 

@@ -1,6 +1,6 @@
 """The status, for a terminal."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from rich.console import Group, RenderableType
@@ -11,15 +11,21 @@ from schemas.config import Config
 from schemas.errors import printable
 from schemas.monitoring import Sample
 from streams.monitoring.overview import rates
+from streams.monitoring.report import placement_totals
 from streams.monitoring.sampler import Look
 from streams.monitoring.verdicts import Verdict, duration, keeping_up, learning, notices
 
 _STYLES = {"good": "bold green", "idle": "bold", "warning": "bold yellow", "bad": "bold red"}
 
 
-def show_status(status: dict[str, Any], experiments: Sequence[dict[str, Any]]) -> Group:
-    lag = f"lag: {status['lag']:,} records ({_listed(status['stages'])})"
-    return Group(lag, *_learned(status), *(part for each in experiments for part in _experiment(each)))
+def show_status(report: dict[str, Any]) -> Group:
+    return Group(
+        *(Text(printable(warning), "yellow") for warning in report["warnings"]),
+        f"lag: {report['lag']:,} records ({_listed(report['stages'])})",
+        *_learned(report),
+        *_placements(report["placements"]),
+        *(part for each in report["experiments"] for part in _experiment(each)),
+    )
 
 
 def show_look(config: Config, look: Look, before: Sample | None) -> Group:
@@ -41,7 +47,12 @@ def show_look(config: Config, look: Look, before: Sample | None) -> Group:
             f"decision latency: median {latency['median'] * 1000:,.0f} ms, p99 {latency['p99'] * 1000:,.0f} ms"
         )
     running = [each for each in look.experiments if each["until"] is None]
-    return Group(*parts, *_learned(look.status), *(part for each in running for part in _experiment(each)))
+    return Group(
+        *parts,
+        *_learned(look.status),
+        *_placements(placement_totals(look.monitor)),
+        *(part for each in running for part in _experiment(each)),
+    )
 
 
 def show_verdict(verdict: Verdict) -> Text:
@@ -55,13 +66,28 @@ def _learned(status: dict[str, Any]) -> Iterator[RenderableType]:
     for name, each in status["policies"].items():
         policies.add_row(
             name + (" (paused)" if name in status["paused"] else ""),
-            f"{each['impressions']:,}",
-            f"{each['reward']:,.6g}",
-            f"{each['reward'] / each['impressions']:.4f}" if each["impressions"] else "-",
+            *_earned(each["impressions"], each["reward"]),
             each["version"],
             each["checksum"],
         )
     yield from ("", policies)
+    if status["actions"]:
+        actions = _table("action", "events", "reward", "each")
+        for name, each in status["actions"].items():
+            actions.add_row(Text(printable(name)), *_earned(each["clicks"], each["reward"]))
+        yield from ("", actions)
+
+
+def _placements(totals: dict[str, dict[str, float]]) -> Iterator[RenderableType]:
+    if totals:
+        table = _table("placement", "impressions", "reward", "rate")
+        for name, each in totals.items():
+            table.add_row(Text(printable(name or "(none)")), *_earned(each["impressions"], each["reward"]))
+        yield from ("", table)
+
+
+def _earned(count: float, reward: float) -> tuple[str, str, str]:
+    return f"{count:,}", f"{reward:,.6g}", f"{reward / count:.4f}" if count else "-"
 
 
 def _experiment(report: dict[str, Any]) -> Iterator[RenderableType]:

@@ -1,10 +1,12 @@
 """The two questions of someone on call, answered in words: is it keeping up, and is it learning?"""
 
-from typing import Literal, NamedTuple
+from collections.abc import Iterable
+from typing import Any, Literal, NamedTuple
 
 from schemas.config import Config
-from schemas.monitoring import WORKING
+from schemas.monitoring import WORKING, Pulse
 from streams.monitoring.sampler import MONITOR, Look
+from streams.stages.rewards import default_reward_warning
 
 _SLOW, _BEHIND = 10.0, 60.0  # seconds of lag
 # Clicks are silent when this many were to be expected, or with none ever, after this many impressions.
@@ -85,6 +87,25 @@ def learning(config: Config, look: Look) -> Verdict:
     )
 
 
+def differing_settings(pulses: Iterable[Pulse]) -> list[str]:
+    """A sentence for each process whose file differs from the shared settings."""
+    return [
+        f"{pulse.name} ({', '.join(pulse.roles)}) follows the database, not its own settings: "
+        f"{'; '.join(pulse.differences)}."
+        for pulse in pulses
+        if pulse.differences
+    ]
+
+
+def unknown_actions(config: Config, status: dict[str, Any]) -> list[str]:
+    """A sentence for each action that has earned the default reward, and still would."""
+    return [
+        default_reward_warning(action)
+        for action, totals in status["actions"].items()
+        if totals["by_default"] and action not in config.join.rewards and action not in config.mapping.actions
+    ]
+
+
 def notices(config: Config, look: Look) -> list[str]:
     """What deserves a look, though it may be neither of the two questions."""
     found = [
@@ -93,6 +114,7 @@ def notices(config: Config, look: Look) -> list[str]:
         for agent, state in pulse.agents.items()
         if state not in (WORKING, "starting")
     ]
+    found += differing_settings(look.pulses) + unknown_actions(config, look.status)
     if pool := max((pulse.thin_pool for pulse in look.pulses), default=0):
         found.append(
             f"The pool has {pool:,} items and a request samples only {config.slate.candidates:,}, so it seldom meets "

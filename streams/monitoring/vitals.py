@@ -19,6 +19,7 @@ from infra.store.database import Database
 from infra.store.monitoring.samples import add_latencies, drop_pulse, save_pulse
 from schemas.errors import UserError
 from schemas.monitoring import WORKING, Pulse
+from streams.admin.shared_settings import SettingsWatch
 from streams.monitoring.families import gauge
 from streams.serving.latency import BOUNDS, Latencies
 from streams.serving.replica import ServingReplica
@@ -40,20 +41,24 @@ def state_of(agent: Agent) -> str:
 
 @dataclass(eq=False)
 class Vitals(Collector):
+    """A process's heartbeat, and its own metrics."""
+
     roles: Sequence[str]
     states: Callable[[], dict[str, str]]  # of its agents
+    settings: SettingsWatch
     replica: ServingReplica | None = None
     latencies: Latencies | None = None
 
     def pulse(self) -> Pulse:
         pulse = Pulse(f"{socket.gethostname()}:{os.getpid()}", list(self.roles), self.states())
+        pulse.differences = list(self.settings.differences)
         if self.replica:
             pulse.served = {name: model.saved_at for name, model in dict(self.replica.followed).items()}
             pulse.thin_pool = self.replica.decider.thin_pool
         return pulse
 
     async def keep_beating(self, database: Database) -> None:
-        """Until it is cancelled. Then it signs off, so that the dashboard need not wait to miss it."""
+        """Sends heartbeats and follows the shared settings. Once cancelled, it signs off from the dashboard."""
         told: dict[int, int] = {}
 
         def beat(*, last: bool) -> None:
@@ -69,11 +74,13 @@ class Vitals(Collector):
                 told.update(counts)
 
         loop, thread = asyncio.get_running_loop(), ThreadPoolExecutor(1, "heartbeat")
+        following = asyncio.create_task(self.settings.keep_following())
         try:
             while True:
                 await loop.run_in_executor(thread, lambda: beat(last=False))
                 await asyncio.sleep(_BEAT_EVERY)
         finally:
+            following.cancel()
             signing_off = loop.run_in_executor(thread, lambda: beat(last=True))
             thread.shutdown(wait=False)
             await asyncio.wait([signing_off], timeout=_BEAT_EVERY)
@@ -82,6 +89,9 @@ class Vitals(Collector):
         pulse, now = self.pulse(), time.time()
         up = {name: state == WORKING for name, state in pulse.agents.items()}
         yield gauge("agent_up", "1 while the agent does its rounds.", up, "agent")
+        yield gauge(
+            "settings_differ", "1 while its file differs from the settings in force.", bool(pulse.differences)
+        )
         if not (self.replica and self.latencies):
             return
         ages = {name: now - saved_at for name, saved_at in pulse.served.items()}

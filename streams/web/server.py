@@ -12,6 +12,7 @@ from aiohttp import web
 
 from schemas.config import Config
 from streams.admin.init import check_topics
+from streams.admin.shared_settings import SettingsWatch
 from streams.monitoring.metrics import LoopMetrics
 from streams.monitoring.vitals import Vitals
 from streams.monitoring.watcher import Watcher
@@ -29,6 +30,8 @@ logger = logging.getLogger(__name__)
 
 
 class Server:
+    """Serves the dashboard, the metrics and the HTTP gateway, as `slateloop serve` does."""
+
     def __init__(self, config: Config) -> None:
         self.config = config
         self.url: str | None = None  # set once it answers
@@ -43,8 +46,8 @@ class Server:
                 asyncio.run(self._run(servers, decider, listener))
 
     async def _run(self, servers: Servers, decider: SharedDecider, listener: socket.socket) -> None:
-        watcher = Watcher(servers)
-        vitals = Vitals(["serve"], watcher.states, decider.replica, decider.latencies)
+        watcher, settings = Watcher(servers), SettingsWatch(servers.database, self.config, decides=True)
+        vitals = Vitals(["serve"], watcher.states, settings, decider.replica, decider.latencies)
         app = web.Application(middlewares=[guard(self.config.serve.token)])
         app[SERVERS], app[DECIDER] = servers, decider
         add_probes(app, partial(_health, watcher), vitals, LoopMetrics(self.config, watcher))

@@ -87,7 +87,8 @@ function draw(view) {
   fill(byId("tiles"), ...tiles(view));
   fill(byId("stages"), ...tables.stages(view, document.querySelector("#stages details")?.open));
   fill(byId("experiments"), ...view.experiments.slice(0, 2).map(tables.experiment));
-  for (const id of ["policies", "processes", "letters"]) fill(byId(id), tables[id](view));
+  for (const id of ["policies", "processes", "placements", "letters"]) fill(byId(id), tables[id](view));
+  byId("placements").parentElement.hidden = !view.placements?.length;
   if (view.flow) drawCharts(view);
 }
 

@@ -37,6 +37,18 @@ export const policies = (view) =>
     Object.entries(view.policies).map(([name, row]) => ({ name, ...row })),
   );
 
+export const placements = (view) =>
+  table(
+    [
+      ["Placement", (row) => row.name || el("span", { className: "quiet" }, "none named")],
+      ["Impressions", (row) => whole(row.impressions), "number"],
+      ["Reward", (row) => short(row.reward), "number"],
+      ["Rate, with its 95% interval", (row) => (row.rate ? `${rate(row.rate[0])} (${rate(row.rate[1])} to ${rate(row.rate[2])})` : ""), "number"],
+    ],
+    view.placements ?? [],
+    "",
+  );
+
 export function processes(view) {
   const health = ({ agents }) => {
     const odd = Object.entries(agents).filter(([, word]) => word !== "working");

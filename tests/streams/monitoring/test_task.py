@@ -4,16 +4,20 @@ import time
 
 import pytest
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from infra.kafka.task import Batch, Reposition
 from infra.store.monitoring import tables
 from infra.store.monitoring.rewards import read_state
 from policy.assignment import assign
+from schemas.joining import session_key
 from schemas.log import LOG_FORMAT, LogRecord, Observation, Step, User, Watermarks, encode
 from schemas.records import Record
-from streams.monitoring.experiments import experiment_reports, note_split
+from streams.admin.shared_settings import store_split
+from streams.monitoring.experiments import experiment_reports
 from streams.monitoring.history import SPANS
 from streams.monitoring.overview import past
+from streams.monitoring.report import status_report
 from streams.monitoring.task import MonitorTask
 from streams.settings import check_config
 from tests.support.live import Live
@@ -40,7 +44,7 @@ def outcome(kind, user_id, decided_at, *, items=1, delay=60, request_id="r", pol
 class Log:
     def __init__(self, live):
         self.live, self.offset, self.sequence = live, 0, 0
-        note_split(live.servers.database, live.config)
+        store_split(live.servers.database, live.config)
         self.reader = self.another_reader()
 
     def another_reader(self):
@@ -133,9 +137,9 @@ def test_an_erased_user_leaves_no_row_and_the_totals_stay(log):
 
 def test_a_new_salt_starts_a_new_period_and_old_rows_go(log):
     log.add(T + 60, outcome("timeout", IN_A[0], T), outcome("timeout", None, T))
-    note_split(log.live.servers.database, log.live.config)
+    store_split(log.live.servers.database, log.live.config)
     assert len(log.reports()) == 1
-    note_split(log.live.servers.database, check_config(log.live.tables | {"experiment": {"salt": "new"}}))
+    store_split(log.live.servers.database, check_config(log.live.tables | {"experiment": {"salt": "new"}}))
     later, log.reader = time.time() + 86_400 * 40, log.another_reader()
     policy = assign("v", SHARES, "new")
     log.add(later + 60, outcome("timeout", "v", later, items=2, policy=policy))
@@ -156,3 +160,31 @@ def test_a_group_that_goes_missing_voids_the_verdict_and_strays_are_left_out(log
     assert (report["sample_ratio"]["mismatch"], report["stray_impressions"]) == (True, 4)
     assert [each["verdict"] for each in report["policies"].values()] == ["control", "not to be trusted"]
     assert log.groups()["a"] == (len(IN_A), len(IN_A), 0)
+
+
+def test_rewards_are_split_by_placement(log):
+    def on(placement, seen):
+        return replace(seen, placement=placement)
+
+    log.add(T + 70, outcome("timeout", IN_A[0], T, items=5))
+    assert past(log.live.servers, SPANS["15m"])["placements"] == []
+    home = (
+        on("home", outcome("click", IN_A[1], T + 1, delay=5)),
+        on("home", outcome("timeout", IN_A[1], T + 1, items=3)),
+    )
+    log.add(T + 71, *home, on("kids", outcome("timeout", IN_B[0], T + 2, items=2)))
+
+    rows = past(log.live.servers, SPANS["15m"])["placements"]
+    assert [(row["name"], row["impressions"], row["rate"].value) for row in rows] == [
+        ("", 5, 0),
+        ("home", 4, 0.25),
+        ("kids", 2, 0),
+    ]
+    assert status_report(log.live.servers)["placements"]["home"] == {"impressions": 4, "reward": 1}
+
+
+def test_an_anonymous_session_is_one_user_of_the_test(log):
+    policy = assign(session_key("s"), SHARES, "slateloop")
+    visits = [outcome("timeout", None, T + n, request_id=f"r{n}", policy=policy) for n in range(9)]
+    log.add(T + 100, *(replace(each, session_id="s") for each in visits))
+    assert log.groups()[policy] == (1, 9, 0)
