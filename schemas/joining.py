@@ -156,3 +156,7 @@ class Tally(Stored):
     implied: int = 0  # of `items`, those that no catalogue has described
     organic_until: float = -math.inf  # the latest time of an organic click
     actions: dict[str, ActionTotals] = {}
+
+    @property
+    def has_catalog(self) -> bool:
+        return self.items > self.implied

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from policy.features.base import FeatureSet
 from policy.model import Model, ModelSpec
 from schemas.config import Config
-from schemas.events import Click, Decision, InputEvent, Request
+from schemas.events import InputEvent, Request
 from schemas.joining import Cooldown, Tally, session_key
 from schemas.log import DecisionRecord, Entry, Item, SessionLink, User, Watermarks
 from schemas.records import Record, Rejection
@@ -65,14 +65,18 @@ class LocalJoin:
         if clock > self._latest:
             self._latest = clock
             self._advance(clock)
-        if isinstance(event, Request):
+        usable: Ingested | None
+        if isinstance(event, DecisionRecord):
+            usable = event
+        elif event.type == "request":
             answer = self._answer(event)
-            usable: Ingested | None = answer.trace.shown if answer and answer.trace else None
+            usable = answer.trace.shown if answer and answer.trace else None
         else:
-            usable = self._intake.shown(event) if isinstance(event, Decision) else event
+            usable = self._intake.shown(event) if event.type == "decision" else event
         if usable:
-            now = clock if isinstance(usable, Click) else self._latest
-            self._ingest.apply(usable, record, clock=clock, now=now, tombstone=tombstone)
+            self._ingest.apply(
+                usable, record, clock=clock, now=self._latest, tombstone=tombstone, in_order=True
+            )
         return self._finish_step(clock, answer)
 
     def advance(self, time: float) -> Handled:
@@ -92,10 +96,12 @@ class LocalJoin:
     def _advance(self, time: float) -> None:
         ingest, join = self._ingest, self._ingest.join
         join.advance(Watermarks(time, time))
-        if join.entries:
-            ingest.imply_items(self._featurizer)
-        entries = ingest.take_entries()
-        self._entries += entries
+        entries = join.entries
+        if entries:
+            if not self.tally.has_catalog:
+                ingest.imply_items(self._featurizer)
+            entries = ingest.take_entries()
+            self._entries += entries
         self._follow(entries, join.cooldowns, time)
         join.cooldowns.clear()
 

@@ -71,6 +71,8 @@ class ImpressionIndex:
 
     def latest(self, click: Signal) -> str | None:
         """The request id of the latest slate that showed the click's item to its visitor, up to the click's time."""
+        if not self._visitors:
+            return None
         found = []
         for key in (click.user_id, click.session_id and session_key(click.session_id)):
             if key in self._visitors and (slate := self._visitors[key].latest(click.item_id, click.time)):

@@ -43,13 +43,14 @@ class Ingest:
         clock: float = -math.inf,
         now: float = math.inf,
         tombstone: bool = False,
+        in_order: bool = False,
     ) -> None:
         """Handles one event, which arrived at `now`, with the join's clock at `clock`. It may raise `BadRecord`."""
         if isinstance(event, DecisionRecord):
             self._featurizer.add_vectors(event, self.users.get(event.user_id or ""), self.items)
             self.join.decision(event, None if record.partition is None else (record.partition, record.offset))
         elif event.type == "click":
-            self.join.click(event, record, clock, now)
+            self.join.click(event, record, clock, now, in_order=in_order)
         elif event.type == "tag":
             self.join.tag(event)
         elif event.type == "item":
@@ -59,7 +60,7 @@ class Ingest:
 
     def unknown_items(self) -> dict[str, float]:
         """Where no catalogue was sent: the items that new interactions name and `items` lacks, with their times."""
-        if self._tally.items > self._tally.implied:
+        if self._tally.has_catalog:
             return {}
         unknown: dict[str, float] = {}
         for entry in self.join.entries:

@@ -60,22 +60,31 @@ class Join:
         if shown.time < tally.organic_until:
             self._claim_organic(slate)
 
-    def click(self, click: Click, record: Record, clock: float, arrived: float = math.inf) -> None:
-        """Gives a click to its request's slate. Without one it waits, until `advance` or its decision."""
+    def click(
+        self, click: Click, record: Record, clock: float, arrived: float = math.inf, *, in_order: bool = False
+    ) -> None:
+        """Gives a click to its request's slate. Without one it waits, until `advance` or its decision.
+
+        `in_order` says that all earlier decisions have been read, so a click that names no request need not wait.
+        """
         state, tally, signal = self._state, self._tally, signal_of(click, self._config)
         if self._is_repeat(signal):
             return
-        self._interactions.link(click.user_id, click.session_id, signal.time)
-        if click.request_id is not None and (slate := state.slates.get(click.request_id)):
+        self._interactions.link(signal.user_id, signal.session_id, signal.time)
+        request_id = click.request_id
+        if request_id is not None and (slate := state.slates.get(request_id)):
             self._attach(slate, signal, record)
             return
-        user_id = click.user_id if click.request_id is None else None
-        expires_at = max(signal.time, clock) + self._config.late
-        state.add_waiting(
-            PendingClick(tally.parked, click.request_id, user_id, signal, expires_at, record, False, arrived)
-        )
-        state.changes.waiting.add(tally.parked)
+        number, expires_at = tally.parked, max(signal.time, clock) + self._config.late
         tally.parked += 1
+        if request_id is None and in_order:
+            self._resolve(signal, record, number, expires_at)
+            return
+        user_id = signal.user_id if request_id is None else None
+        state.add_waiting(
+            PendingClick(number, request_id, user_id, signal, expires_at, record, False, arrived)
+        )
+        state.changes.waiting.add(number)
         tally.waiting += 1
 
     def tag(self, event: TagEvent) -> None:
@@ -92,14 +101,16 @@ class Join:
         state = self._state
         if state.waiting:
             for waiting in state.resolvable(watermarks.decided):
-                self._resolve(waiting)
+                self._unpark(waiting)
+                self._resolve(waiting.signal, waiting.record, waiting.number, waiting.expires_at)
             for waiting in state.expired_waiting(watermarks.decided):
                 self._unpark(waiting)
                 if not (waiting.organic or self._is_repeat(waiting.signal)):
                     self._orphan(waiting.record, "request_id: no decision with this id came within join.late")
         # A click that is still to be matched may belong to a window that would close now.
-        for slate in state.due(min(watermarks.clock, state.first_unresolved())):
-            self._close(slate)
+        if self._tally.open_slates:
+            for slate in state.due(min(watermarks.clock, state.first_unresolved())):
+                self._close(slate)
 
     def erase(self, user_id: str, time: float) -> None:
         """Withdraws the user's tags and clicks, and lets their impressions run out as anonymous ones."""
@@ -130,12 +141,11 @@ class Join:
         self._state.remove_waiting(waiting)
         self._tally.waiting -= 1
 
-    def _resolve(self, waiting: PendingClick) -> None:
+    def _resolve(self, signal: Signal, record: Record, number: int, expires_at: float) -> None:
         """Gives a click to its visitor's latest impression of the item. With none, it is an interaction."""
-        state, tally, signal = self._state, self._tally, waiting.signal
-        self._unpark(waiting)
+        state, tally = self._state, self._tally
         if (request_id := state.impressions.latest(signal)) and (slate := state.slate(request_id)):
-            self._attach(slate, signal, waiting.record)
+            self._attach(slate, signal, record)
             return
         if self._is_repeat(signal):
             return
@@ -150,8 +160,8 @@ class Join:
         visitor = visitor_key(signal.user_id, signal.session_id)
         assert visitor
         signal.is_learned, tally.organic_until = True, max(tally.organic_until, signal.time)
-        state.add_organic(OrganicClick(waiting.number, visitor, signal, waiting.expires_at))
-        state.changes.organic.add(waiting.number)
+        state.add_organic(OrganicClick(number, visitor, signal, expires_at))
+        state.changes.organic.add(number)
 
     def _claim_organic(self, slate: Slate) -> None:
         """Gives a decision that came late the clicks that were taken for organic."""

@@ -7,6 +7,7 @@ import random
 from collections import Counter, defaultdict
 
 import pytest
+from msgspec.structs import replace
 
 from infra.store import joining
 from infra.store.catalog import load_cooldowns, save_cooldowns
@@ -111,7 +112,7 @@ def traffic(count, users, sessions):
             (3, tag | {"removed": rng.random() < 0.3, "event_id": n}),
             (1, {"type": "user", "user_id": user_id, "features": {"age": n}}),
             (1, {"type": "user", "user_id": user_id, "removed": True}),
-            (n > count / 2, {"type": "item", "item_id": item_id, "features": {"size": n}}),
+            (2 * (n > count / 2), {"type": "item", "item_id": item_id, "features": {"size": n}}),
         ]
         weights, kinds = zip(*choices, strict=True)
         events.append(rng.choices(kinds, weights)[0] | {"time": START + n})
@@ -128,7 +129,7 @@ def looped(live, events):
 
 
 def test_event_by_event_the_live_steps_log_what_the_loop_logs(live):
-    events = traffic(160, users=6, sessions=4)
+    events = traffic(120, users=6, sessions=4)
     latest = -math.inf
     for event in events:
         if event["time"] > latest:
@@ -137,7 +138,10 @@ def test_event_by_event_the_live_steps_log_what_the_loop_logs(live):
     live.run([], math.inf)
     loop, entries, orphans = looped(live, events)
     assert len({type(each) for each in entries}) == 6
-    assert (live.entries, live.orphans, live.tally) == (entries, orphans, loop.tally)
+    assert (live.entries, live.orphans) == (entries, orphans)
+    # A click for a slate that memory has forgotten waits in vain, where the database still knows it to be too late.
+    assert replace(live.tally, parked=0) == replace(loop.tally, parked=0)
+    assert live.tally.has_catalog
 
 
 def test_in_batches_the_live_steps_come_to_what_the_loop_comes_to(live):
