@@ -34,8 +34,8 @@ class Site(World):
         *,
         position_bias: float = 1.0,
         users: int = 300,
-        items: int = 1_000,
-        visits_per_item: int = 20,
+        items: int = 300,
+        visits_per_item: int = 50,
         browsing: float = 0.3,
     ) -> None:
         self.seed = seed

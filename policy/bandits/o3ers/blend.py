@@ -12,17 +12,17 @@ import numpy as np
 
 from policy.arrays import Floats
 from policy.bandits.o3ers import rewards
-from policy.bandits.o3ers.layout import APPEAL, BASE, LATENT, PICTURE, PRIOR, WIDTH
+from policy.bandits.o3ers.layout import BASE, CLICK_RATE, KINDRED, LATENT, PICTURE, PRIOR, SURPRISE, WIDTH
 from policy.bandits.parts.ridge import solve_for
 from policy.compiled import kernel
 from policy.state import State
 
 _TERMS = WIDTH  # of the mean
-_OWN = slice(LATENT, APPEAL + 1)  # what slates teach
+_OWN = slice(LATENT, BASE)  # the Kalman filter's terms that tell items apart
 _HALFWAY = 100.0  # rewards, by which the regression's prior has moved half of its way
 _PRIOR_LEFT = 0.2  # the weight that it leaves to the next-item model in the end
 _MEMORY = 10_000.0  # rewards. The terms get better as they learn, so old verdicts on them fade
-# Weights stay positive, so that a term that seems useless still breaks ties, and the right way.
+# These weights stay positive, so that a term that seems useless still breaks ties, and the right way.
 _LEAST_PRIOR, _LEAST_OWN = 0.02, 1e-4
 # Below the usual prior of a shown item, a reward's chance flattens out towards zero: by this much in all,
 # and then at this slope.
@@ -32,10 +32,11 @@ _LEAST_EXPECTED = 0.2  # of the mean reward
 
 
 def _precision() -> Floats:
-    """Of the regression's prior. The weights of what slates teach mostly rise and fall together."""
-    covariance = np.zeros((_TERMS, _TERMS))
-    covariance[PRIOR, PRIOR], covariance[PICTURE, PICTURE], covariance[BASE, BASE] = 0.15, 0.1, 1.0
-    covariance[_OWN, _OWN] = 0.1 + 0.01 * np.eye(_OWN.stop - _OWN.start)
+    """Of the regression's prior. The weights of the Kalman filter's terms mostly rise and fall together."""
+    variances = np.full(_TERMS, 0.03)
+    variances[[PRIOR, BASE, PICTURE, CLICK_RATE, SURPRISE, KINDRED]] = 0.15, 1.0, 0.1, 0.05, 0.05, 0.2
+    covariance = np.diag(variances)
+    covariance[_OWN, _OWN] += 0.1
     return np.asarray(np.linalg.inv(covariance))
 
 
@@ -51,16 +52,14 @@ class Blend:
         size = _TERMS + 1
         blank = {"gram": np.zeros((size, size)), "moment": np.zeros(size), "totals": np.zeros(4)}
         self._sums = state.table("blend", "shared", blank)
-        self._solved_at, self._weights = (-1, -1.0), np.empty(0)
+        self._solved_at, self._weights = (-1, -1.0, -1.0), np.empty(0)
 
     def weights(self, tally: Floats) -> Floats:
         """One for each term, and then the intercept."""
-        if self._solved_at != (at := (self._sums.revision, tally[rewards.REWARDED])):
-            rate = rewards.scale(tally).rate
-            self._solved_at = at
-            self._weights = _solve(
-                *self._columns(self._sums.read()), tally[rewards.REWARDED], rate, _PRECISION
-            )
+        rewarded = tally[rewards.REWARDED]
+        if self._solved_at != (at := (self._sums.revision, tally[rewards.IMPRESSIONS], rewarded)):
+            self._solved_at, sums = at, self._columns(self._sums.read())
+            self._weights = _solve(sums, rewarded, rewards.scale(tally).rate, _PRECISION)
         return self._weights
 
     def prior_share(self, tally: Floats) -> float:
@@ -68,30 +67,33 @@ class Blend:
         weights = self.weights(tally).tolist()
         return float(weights[PRIOR] / (weights[PRIOR] + _own(weights)))
 
-    def score(self, terms: Floats, priors: Floats | None, tally: Floats) -> Floats:
+    def score(self, terms: Floats, priors: Floats | None, tally: Floats, alpha: float) -> Floats:
         """In units of the mean reward. Without priors, there is only what slates taught to go by."""
         weights = self.weights(tally).copy()
         if priors is None:
             weights[_OWN], weights[BASE], weights[_TERMS] = 1.0, 1.0, 0.0
+            weights[CLICK_RATE:_TERMS] = 0.0
         else:
             _link(priors, self._sums["totals"][self._sums.read()], terms[PRIOR])
-        intercept, weights[WIDTH] = weights[_TERMS], _own(weights.tolist())
+        intercept, weights[WIDTH] = weights[_TERMS], alpha * _own(weights.tolist())
         scores: Floats = weights @ terms + intercept
         return scores
 
     def learn(
         self, terms: Floats, priors: Floats | None, earned: Floats, impressions: Floats, tally: Floats
-    ) -> tuple[Floats, Floats]:
-        """Returns the weighted priors and pictures, and what was expected. `earned` is in typical rewards."""
-        weights = self.weights(tally)
-        gram, moment, totals = self._columns(self._sums.touch())
+    ) -> tuple[Floats, Floats, Floats]:
+        """`earned` is in typical rewards. The results are in mean rewards, for each impression:
+
+        the weighted prior and picture, what was expected, and the error with `KINDRED` at its full weight.
+        """
+        weights, sums = self.weights(tally), self._columns(self._sums.touch())
         if priors is not None:
-            totals[_PRIORS] += impressions @ np.clip(priors, -_MOST_PRIOR, _MOST_PRIOR)
-            totals[_WITH_PRIORS] += impressions.sum()
-            _link(priors, totals, terms[PRIOR])
-        _add(gram, moment, totals, terms, earned, impressions)
-        weighted = weights[:_TERMS, None] * terms[:_TERMS]
-        return weighted[[PRIOR, PICTURE]], np.maximum(weighted.sum(axis=0) + weights[_TERMS], _LEAST_EXPECTED)
+            _link_shown(priors, impressions, sums[2], terms[PRIOR])
+        _add(sums, terms, earned, impressions)
+        judged: tuple[Floats, Floats, Floats] = _judge(
+            weights, terms, earned, impressions, rewards.scale(tally).rate
+        )
+        return judged
 
     def _columns(self, row: int) -> tuple[Floats, Floats, Floats]:
         return self._sums["gram"][row], self._sums["moment"][row], self._sums["totals"][row]
@@ -111,19 +113,25 @@ def _link(priors: Floats, totals: Floats, out: Floats) -> None:
 
 
 @kernel
-def _add(
-    gram: Floats, moment: Floats, totals: Floats, terms: Floats, earned: Floats, weights: Floats
-) -> None:
+def _link_shown(priors: Floats, impressions: Floats, totals: Floats, out: Floats) -> None:
+    for n in range(len(priors)):
+        totals[_PRIORS] += impressions[n] * min(max(priors[n], -_MOST_PRIOR), _MOST_PRIOR)
+        totals[_WITH_PRIORS] += impressions[n]
+    _link(priors, totals, out)
+
+
+@kernel
+def _add(sums: Any, terms: Floats, earned: Floats, impressions: Floats) -> None:
+    gram, moment, totals = sums
     s = np.ones(_TERMS + 1)
-    for n in range(len(earned)):
-        reward = min(max(earned[n], -rewards.OUTLIER), rewards.OUTLIER)
+    for n, reward in enumerate(earned):
         kept = 1 - 1 / _MEMORY if reward else 1.0
         for i in range(_TERMS):
             s[i] = terms[i, n]
         for i in range(len(s)):
             moment[i] = kept * moment[i] + reward * s[i]
             for j in range(len(s)):
-                gram[i, j] = kept * gram[i, j] + weights[n] * s[i] * s[j]
+                gram[i, j] = kept * gram[i, j] + impressions[n] * s[i] * s[j]
         for i in range(len(totals)):
             totals[i] *= kept
         totals[_REWARDS] += reward != 0
@@ -131,11 +139,22 @@ def _add(
 
 
 @kernel
-def _solve(gram: Floats, moment: Floats, totals: Floats, rewarded: float, rate: float, precision: Any) -> Any:
+def _judge(weights: Floats, terms: Floats, earned: Floats, impressions: Floats, rate: float) -> Any:
+    offsets, expected, errors = np.empty((2, len(earned))), np.empty(len(earned)), np.empty(len(earned))
+    for n in range(len(earned)):
+        mean = weights[_TERMS]
+        for i in range(_TERMS):
+            mean += weights[i] * terms[i, n]
+        offsets[0, n], offsets[1, n] = weights[PRIOR] * terms[PRIOR, n], weights[PICTURE] * terms[PICTURE, n]
+        expected[n] = max(mean, _LEAST_EXPECTED)
+        errors[n] = earned[n] / rate - impressions[n] * (mean + (1 - weights[KINDRED]) * terms[KINDRED, n])
+    return offsets, expected, errors
+
+
+@kernel
+def _solve(sums: Any, rewarded: float, rate: float, precision: Floats) -> Any:
+    gram, moment, totals = sums
     share = rewarded / (rewarded + _HALFWAY)
-    expected = np.empty(_TERMS)
-    for i in range(_TERMS):
-        expected[i] = 0.0 if i == PICTURE else 1 - (1 - _PRIOR_LEFT) * share if i == PRIOR else share
     count = max(gram[_TERMS, _TERMS], 1e-9)
     mean = moment[_TERMS] / count
     # Only rewards that differ say which term is right: neither zeros alone, nor clicks whose zeros are not in.
@@ -143,17 +162,23 @@ def _solve(gram: Floats, moment: Floats, totals: Floats, rewarded: float, rate: 
     packed, target, place = np.empty(_TERMS * (_TERMS + 1) // 2), np.empty(_TERMS), 0
     for i in range(_TERMS):
         target[i] = evidence * (moment[i] - mean * gram[i, _TERMS]) / rate
-        for j in range(_TERMS):
-            target[i] += precision[i, j] * expected[j]
+        target[i] += precision[i, PRIOR] * (1 - (1 - _PRIOR_LEFT) * share)
+        for j in range(LATENT, BASE + 1):
+            target[i] += precision[i, j] * share
         for j in range(i + 1):
             packed[place] = (
                 evidence * (gram[i, j] - gram[i, _TERMS] * gram[j, _TERMS] / count) + precision[i, j]
             )
             place += 1
     weights = np.empty(_TERMS + 1)
-    solve_for(packed, 1e-9, target, weights[:_TERMS])
-    weights[_TERMS] = mean / rate
-    for i in range(_TERMS):
-        weights[i] = max(weights[i], _LEAST_PRIOR if i == PRIOR else 0.0 if i == PICTURE else _LEAST_OWN)
-        weights[_TERMS] -= weights[i] * gram[i, _TERMS] / count
+    for _ in range(2):  # the second time with each weight that came out too low held at its bound
+        solve_for(packed, 1e-9, target, weights[:_TERMS])
+        weights[_TERMS] = mean / rate
+        for i in range(_TERMS):
+            if weights[i] < (least := _LEAST_PRIOR if i == PRIOR else _LEAST_OWN if i <= BASE else 0.0):
+                diagonal = i * (i + 3) // 2
+                weights[i] = least
+                packed[diagonal] *= 1e12
+                target[i] = least * packed[diagonal]
+            weights[_TERMS] -= weights[i] * gram[i, _TERMS] / count
     return weights

@@ -10,7 +10,8 @@ For a user u whose request has the vector c, and an item a with the vector x, th
 Each block of parameters has its own Gaussian belief, and one error is shared out among the blocks by how
 uncertain each is. Algorithm 1 instead sums stale vectors, and trusts its first guesses for ever.
 
-These terms learn what the next-item model's prior leaves unexplained. `blend` weighs them and the prior.
+These terms learn what the next-item model's prior leaves unexplained. `blend` weighs them, the prior, the
+item's click rate, and the terms of `pictures`, `surprises` and `kindred`.
 """
 
 from typing import Any
@@ -22,8 +23,10 @@ from policy.bandits.o3ers import kernels, layout, rewards
 from policy.bandits.o3ers.before_clicks import BeforeClicks
 from policy.bandits.o3ers.blend import Blend
 from policy.bandits.o3ers.fading import Fading
+from policy.bandits.o3ers.kindred import KindredTastes
 from policy.bandits.o3ers.parameters import O3ersParameters
 from policy.bandits.o3ers.pictures import Pictures
+from policy.bandits.o3ers.surprises import Surprises
 from policy.bandits.o3ers.tag_uses import count_uses
 from policy.bandits.o3ers.turns import give_a_turn
 from policy.bandits.parts.forgetting import last_learned
@@ -57,6 +60,8 @@ class Default(Policy[O3ersParameters]):
         self._blend = Blend(state)
         self._before = BeforeClicks(state, "users_before_clicks", self._users, ("facts", "taste", "latent"))
         self._pictures = Pictures(state, sizes, parameters.half_life)
+        self._surprises = Surprises(state, parameters.half_life)
+        self._kindred = KindredTastes(state, parameters.half_life)
         self._fading = Fading(parameters.half_life, state)
         self._alpha = ALPHA if parameters.alpha is None else parameters.alpha
         blank, fields = self._items.data[UNSEEN], self._items.data.dtype.fields
@@ -68,20 +73,22 @@ class Default(Policy[O3ersParameters]):
         shared, now, candidates = self._shared.read(), last_learned(self._shared), query.candidates
         user = self._fading.read(self._users, self._users.find(query.user_id), now)
         rows, tally = self._items.lookup(candidates), self._shared["tally"][shared]
-        kept = self._fading.kept(self._items, rows, now)
+        kept, scale = self._fading.kept(self._items, rows, now), rewards.scale(tally)
         c, pictured = query.user_vector, self._pictures.items
         if len(pictured):
             vectors, pictures = self._pictures.split(pictured.lookup(candidates), candidates.vectors())
-            terms = self._terms(user, rows, kept, c, vectors, np.arange(len(rows)))
+            terms = self._terms(user, rows, kept, c, vectors, np.arange(len(rows)), scale.rate)
             terms[layout.PICTURE] = self._pictures.term(query.user_id, c, pictures)
         else:
-            terms = self._terms(user, rows, kept, c, candidates.all_vectors, candidates.rows)
-        terms[layout.WIDTH] *= self._alpha
-        scores = self._blend.score(terms, query.priors, tally)
-        if query.priors is not None and query.ages is not None and self._alpha:
-            shown = self._items["facts"][rows, layout.SHOWN] * kept
-            give_a_turn(scores, query, terms, shown, tally, self._alpha * self._blend.prior_share(tally))
-        return scores * rewards.scale(tally).unit
+            terms = self._terms(user, rows, kept, c, candidates.all_vectors, candidates.rows, scale.rate)
+        self._surprises.fill(terms, query, now, scale.rate)
+        # Exploring gains nothing where every candidate is shown anyway.
+        alpha = self._alpha * max(1 - (query.size - 1) / max(len(rows) - 1, 1), 0)
+        scores = self._blend.score(terms, query.priors, tally, alpha)
+        if query.priors is not None and query.ages is not None and alpha:
+            turn = alpha * self._blend.prior_share(tally)
+            give_a_turn(scores, query, terms, self._items["facts"], rows, tally, turn)
+        return scores * scale.unit
 
     def learn(self, feedback: Feedback) -> Floats | None:
         shared, variances = self._fading.touch_shared(self._shared, self._variances)
@@ -99,16 +106,22 @@ class Default(Policy[O3ersParameters]):
         if len(pictured := self._pictures.items):
             places = np.array([pictured.find(item_id) for item_id in feedback.item_ids], np.intp)
             vectors, pictures = self._pictures.split(places, vectors)
+        c, vectors = _frozen(c, np.float32), _frozen(vectors, np.float32)
         rewards.count(tally, feedback.rewards, impressions.sum())
         unit, rate = rewards.scale(tally)
-        earned, limit = feedback.rewards / unit, rewards.OUTLIER / rate
+        earned = feedback.rewards / unit
+
         offsets, expected = np.zeros((2, count)), None
         if not feedback.legacy:
             before = self._before.recall(feedback, user)
-            terms = self._terms(before, rows, np.ones(count), c, vectors, np.arange(count))
+            terms = self._terms(before, rows, np.ones(count), c, vectors, np.arange(count), rate)
             if pictures is not None:
                 terms[layout.PICTURE] = self._pictures.term_before(feedback, pictures)
-            offsets, expected = self._blend.learn(terms, feedback.priors, earned * rate, impressions, tally)
+            typical = rewards.bounded(earned * rate)
+            self._surprises.learn(terms, feedback, typical, impressions, rate)
+            offsets, expected, errors = self._blend.learn(terms, feedback.priors, typical, impressions, tally)
+            self._kindred.learn(before["taste"], vectors, errors, impressions, rate)
+
         self._shared["likes"][shared] += np.count_nonzero(feedback.rewards > 0)
         errors, noise = kernels.learn(
             tuple(user[column] for column in _USER),
@@ -116,21 +129,13 @@ class Default(Policy[O3ersParameters]):
             rows,
             self._shared_means(shared),
             tuple(self._variances[column][variances] for column in _SHARED),
-            (
-                _frozen(c, np.float32),
-                _frozen(vectors, np.float32),
-                earned,
-                offsets.sum(0),
-                examination,
-                limit,
-            ),
+            (c, vectors, earned, offsets[0] + offsets[1], examination, rewards.OUTLIER / rate),
             rate,
             self.parameters.regularization,
             feedback.correction,
         )
         if pictures is not None:
-            errors += offsets[1] * (not feedback.correction)
-            self._pictures.learn(feedback, pictures, errors, noise)
+            self._pictures.learn(feedback, pictures, errors + offsets[1] * (not feedback.correction), noise)
         return expected
 
     def picture_changed(self, item_id: str, metadata: Vectors | None) -> None:
@@ -177,7 +182,7 @@ class Default(Policy[O3ersParameters]):
         return fit
 
     def _terms(
-        self, user: Any, rows: Rows, kept: Floats, c: Vectors, vectors: Vectors, places: Rows
+        self, user: Any, rows: Rows, kept: Floats, c: Vectors, vectors: Vectors, places: Rows, rate: float
     ) -> Floats:
         terms: Floats = kernels.terms(
             tuple(user[column] for column in _USER),
@@ -185,7 +190,7 @@ class Default(Policy[O3ersParameters]):
             rows,
             kept,
             self._item_prior,
-            self._shared_means(self._shared.read()),
+            (*self._shared_means(self._shared.read()), rate, *self._kindred.means()),
             _frozen(c, np.float32),
             (_frozen(vectors, np.float32), _frozen(places, np.intp)),
         )

@@ -13,9 +13,11 @@ from policy.bandits.o3ers.layout import (
     BASE,
     BIAS,
     BIAS_VARIANCE,
+    CLICK_RATE,
     CONFORMITY,
     CONFORMITY_VARIANCE,
     FEATURES,
+    KINDRED,
     LAST_LIKED,
     LATENT,
     REWARDED,
@@ -40,6 +42,7 @@ _USER_WIDTH = 3.0  # the weight of a user's uncertainty in the bound, reached gr
 _REGULAR = 10.0  # half of it after this many impressions, so that little is spent on passers-by
 _JITTER = 1e-6  # keeps single-precision covariances positive
 _TAG_NOISE = 10.0
+_SMOOTHING = 2.0  # rewards at the overall rate, which an item's click rate starts from
 
 
 @kernel
@@ -86,15 +89,25 @@ def terms(user: Any, items: Any, rows: Any, kept: Any, prior: Any, shared: Any, 
     own, taste, user_latent, user_covariance = user
     # A table's columns are strided, which rules out vector instructions. `floats` is its rows, whole.
     facts, floats, latent_at, covariance_at = items
-    likes, weights, cross, profile = shared
+    likes, weights, cross, profile, rate, kindred_weights, centre = shared
     all_vectors, places = vectors
     size, width = len(user_latent), cross.shape[1]
     z, liking = np.empty(size, np.float32), np.empty(width, np.float32)
-    own_liking = np.empty(width, np.float32)
+    own_liking, kindred_liking = np.empty(width, np.float32), np.empty(width, np.float32)
+    kindred = np.zeros(TASTES, np.float32)
+    for i in range(TASTES):
+        for j in range(TASTES):
+            kindred[j] += taste[i] * kindred_weights[i, j]
+    # What a taste makes of the average item says how much the user clicks, and nothing of what they prefer.
+    own_level = kindred_level = 0.0
+    for j in range(TASTES):
+        own_level += taste[j] * centre[j]
+        kindred_level += kindred[j] * centre[j]
     for k in range(size):
         z[k] = user_latent[k]
     for j in range(width):
         liking[j], own_liking[j] = weights[j % TASTES], taste[j % TASTES]
+        kindred_liking[j] = kindred[j % TASTES]
     for i in range(len(c)):
         for k in range(size):
             z[k] += c[i] * profile[i, k]
@@ -118,22 +131,26 @@ def terms(user: Any, items: Any, rows: Any, kept: Any, prior: Any, shared: Any, 
         fetch_ahead(all_vectors, places, n)
         row, left = rows[n], kept[n]
         latent, covariance, x = floats[row, latent_at:], floats[row, covariance_at:], all_vectors[places[n]]
-        match = content = own_content = spread = np.float32(0)
+        match = content = own_content = kindred_content = spread = np.float32(0)
         for k in range(size):
             ys[k, n] = left * latent[k]
             match += z[k] * ys[k, n]
         for j in range(width):
             content += liking[j] * x[j]
             own_content += own_liking[j] * x[j]
+            kindred_content += kindred_liking[j] * x[j]
         for place in range(len(pairs)):
             spread += pairs[place] * covariance[place]
         signals(facts, row, likes, counts)
         appeal = left * facts[row, BIAS]
         for j in range(1, SIGNALS):
             appeal += weights[TASTES + j] * counts[j]
-        out[LATENT, n], out[TASTE, n], out[FEATURES, n] = match, own_content, content
+        out[LATENT, n], out[TASTE, n], out[FEATURES, n] = match, own_content - own_level, content
+        out[KINDRED, n] = kindred_content - kindred_level
+        expected = left * facts[row, SHOWN] * rate
+        out[CLICK_RATE, n] = (left * facts[row, REWARDED] - expected) / (expected + _SMOOTHING)
         out[APPEAL, n] = (1 + own[CONFORMITY]) * appeal
-        out[BASE, n] = weights[TASTES] * counts[0] + own[BIAS]
+        out[BASE, n] = weights[TASTES] * counts[0] + own[BIAS] + own_level
         of_item[n] = left**2 * (spread + facts[row, BIAS_VARIANCE]) + (1 - left**2) * unseen
     of_user = np.zeros(count, np.float32)
     for i in range(size):

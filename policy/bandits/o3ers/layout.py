@@ -20,7 +20,7 @@ CONFORMITY, CONFORMITY_VARIANCE, TASTE_VARIANCE = range(3, 6)  # a user's
 REWARDED, TAGGED, LAST_LIKED = range(3, 6)  # an item's
 
 # The terms of a score, which `blend` weighs. WIDTH is the uncertainty, and no part of the mean.
-PRIOR, LATENT, TASTE, FEATURES, APPEAL, PICTURE, BASE, WIDTH = range(8)
+PRIOR, LATENT, TASTE, FEATURES, APPEAL, BASE, PICTURE, CLICK_RATE, SURPRISE, KINDRED, WIDTH = range(11)
 
 # Of a whole latent vector. They start near zero, with room to grow.
 _USER_VARIANCE, _USER_START = 12.0, 0.3

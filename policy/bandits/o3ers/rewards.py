@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from policy.arrays import Floats
 
 # A tally is these four sums: the last two are over the rewards that are not zero.
@@ -26,6 +28,10 @@ class Scale(NamedTuple):
 def count(tally: Floats, rewards: Floats, impressions: float) -> None:
     logs = [math.log(max(abs(reward), 1e-30)) for reward in rewards.tolist() if reward]
     tally += (impressions, len(logs), sum(logs), sum(log * log for log in logs))
+
+
+def bounded(typical: Floats) -> Floats:
+    return np.maximum(np.minimum(typical, OUTLIER), -OUTLIER)
 
 
 def scale(tally: Floats) -> Scale:

@@ -6,9 +6,9 @@ would let in thousands at once. A fixed share of impressions costs the same in a
 
 import numpy as np
 
-from policy.arrays import Floats
+from policy.arrays import Floats, Rows
 from policy.bandits.o3ers import rewards
-from policy.bandits.o3ers.layout import FEATURES, PICTURE, TASTE
+from policy.bandits.o3ers.layout import FEATURES, PICTURE, SHOWN, TASTE
 from policy.base import Query
 
 # The shares of impressions that go to new items, and to the other untried ones.
@@ -19,7 +19,7 @@ _HALFWAY = 100.0  # rewards. Old items are worth trying only where slates get fe
 
 
 def give_a_turn(
-    scores: Floats, query: Query, terms: Floats, shown: Floats, tally: Floats, chance: float
+    scores: Floats, query: Query, terms: Floats, facts: Floats, rows: Rows, tally: Floats, chance: float
 ) -> None:
     """May raise one of `scores` to the slate's last place. `chance` scales how often."""
     assert query.priors is not None and query.ages is not None
@@ -29,7 +29,7 @@ def give_a_turn(
         return
     order = np.partition(scores, [-size, -max(size - 1, 1)])
     last, ages = order[-size], np.maximum(query.ages, 0)
-    trials = shown * rewards.scale(tally).rate
+    trials = facts[rows, SHOWN] * rewards.scale(tally).rate
     eligible = (scores < last) & (trials < _TRIED)
     if draw < budget * _NEW_SHARE:
         eligible &= ages < _NEW * np.median(ages)

@@ -1,0 +1,80 @@
+"""The closed loop on a simulated site: position bias, new items, and how widely the catalogue gets shown.
+
+python -m benchmarks.site
+"""
+
+from collections import Counter
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+from threadpoolctl import threadpool_limits
+
+from policy.worlds.base import Visit
+from policy.worlds.site import Site
+from schemas.config import Config
+from streams.offline.simulation.measures import Estimate
+from streams.offline.simulation.run import configured_for, play
+from streams.offline.simulation.stages import Stages
+
+SEEDS = (101, 102, 103)  # nothing was tuned on these
+GOOD = 0.95  # a good item's quality is above this share of items'
+FOUND = 100  # impressions
+
+
+class Watched(Stages):
+    """The real stages, which also keep each slate."""
+
+    def __init__(self, world: Site, config: Config) -> None:
+        super().__init__(configured_for(world, config), None, None)
+        self.slates: list[list[int]] = []
+
+    def decide(self, visit: Visit) -> tuple[list[str], list[str]]:
+        slate, _ = super().decide(visit)
+        self.slates.append([int(item_id) for item_id in slate])
+        return slate, visit.offered  # so that random's reward is that of the whole catalogue
+
+
+def measure(world: Site, rounds: int, **policy: Any) -> dict[str, float]:
+    """New items are those that arrive in the middle half of the run, once the loop has its favourites."""
+    config = Config.model_validate({"slate": {"explanation_tags": 0}, "policies": {"main": policy}})
+    stages = Watched(world, config)
+    run, slates, quarter = play(world, stages, rounds, 0.0, 0.0), np.array(stages.slates), rounds // 4
+    first, last = (world.first_items + visits // world.visits_per_item for visits in (quarter, 3 * quarter))
+    quality = world.quality(world.first_items + rounds // world.visits_per_item + 1)
+    shown = np.bincount(slates.ravel(), minlength=len(quality))[first:last]
+    good = quality[first:last] > np.quantile(quality, GOOD)
+    early = [item for item, _ in Counter(slates[:quarter].ravel().tolist()).most_common(10)]
+    return {
+        "Reward ÷ random's": run.value("reward_ratio"),
+        "In the last quarter": run.value("reward_ratio", 0.75),
+        "New items shown at all": float(np.mean(shown > 0)),
+        "Good new items found": float(np.mean(shown[good] >= FOUND)),
+        "Other new items shown as often": float(np.mean(shown[~good] >= FOUND)),
+        "Last quarter: share of the first quarter's top ten": float(np.isin(slates[-quarter:], early).mean()),
+        "Last quarter: share of items that arrived": float(np.mean(slates[-quarter:] > world.first_items)),
+        "Last quarter: distinct items": len(np.unique(slates[-quarter:])),
+    }
+
+
+def main(
+    rounds: Annotated[int, typer.Option(min=1_000)] = 20_000,
+    kind: Annotated[str, typer.Option(help="The kind of policy.")] = "o3ers",
+) -> None:
+    columns = {
+        f"{'Bias' if bias else 'No bias'}, {'corrected' if corrected else 'not corrected'}": [
+            measure(Site(seed, position_bias=bias), rounds, kind=kind, position_bias=corrected)
+            for seed in SEEDS
+        ]
+        for bias in (1.0, 0.0)
+        for corrected in (True, False)
+    }
+    print(f"| | {' | '.join(columns)} |\n| --- |{' ---: |' * len(columns)}")
+    for name in next(iter(columns.values()))[0]:
+        cells = (str(Estimate.of([run[name] for run in runs])) for runs in columns.values())
+        print(f"| {name} | {' | '.join(cells)} |")
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        typer.run(main)
