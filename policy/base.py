@@ -90,8 +90,8 @@ class Policy(ABC, Generic[P]):
     def learn(self, feedback: Feedback) -> Floats | None:
         """Changes the state by `feedback` and the state alone: no clock, and no unseeded randomness.
 
-        It may return what it had expected of each item if examined, as a positive multiple of the mean reward.
-        Then a ranking that suits each visitor is not mistaken for position bias.
+        It may return the reward that it had expected of each item, in any unit. Then a ranking that suits each
+        visitor is not mistaken for position bias.
         """
 
     def prepare_to_learn(self) -> None:
