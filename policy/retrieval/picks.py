@@ -13,7 +13,7 @@ from policy.retrieval.catalog import Catalog
 from policy.retrieval.vectors import VectorIndex
 
 _EXACT = 24_000  # up to this many eligible items are all compared with a query
-_COMPARED = 8_000  # and of more, this many of the most promising
+_COMPARED = 50  # and of more, this many of the most promising for each that is taken
 _DEEPEST = 4096  # how far down a ranked source is read for items that pass a filter
 
 
@@ -39,7 +39,9 @@ class Picks:
         self._take(ranked(max(min(deep, _DEEPEST), count)), count)
 
     def take_nearest(self, index: VectorIndex, query: Vectors, count: int) -> None:
-        rows = index.near(query, self._eligible, _COMPARED) if self._members is None else self._members
+        rows = (
+            index.near(query, self._eligible, _COMPARED * count) if self._members is None else self._members
+        )
         self._take_best(rows, index.products(query, rows), count)
 
     def take_new(self, index: VectorIndex, query: Vectors, count: int) -> None:
@@ -51,7 +53,8 @@ class Picks:
             self._take_best(rows, index.products(query, rows), count // 2)
 
     def take_uniform(self, count: int, seed: int, phase: float) -> None:
-        self._take(self._uniform(count, seed, phase), count)
+        if count:
+            self._take(self._uniform(count, seed, phase), count)
 
     def _uniform(self, count: int, seed: int, phase: float) -> Rows:
         by_number, rows = self._catalog.by_number, self._members
@@ -63,10 +66,17 @@ class Picks:
         self._take(self._best(rows, values, count), count)
 
     def _best(self, rows: Rows, values: NDArray[Any], count: int) -> Rows:
-        """Best first, and enough of them that `count` are not taken yet."""
-        beyond = max(len(rows) - count - (self._count - self.left), 0)
-        top = values.argpartition(beyond)[beyond:] if 0 < beyond < len(rows) else np.arange(beyond, len(rows))
-        return rows[top[np.argsort(-values[top])]]
+        """Best first, and enough that `count` are not taken yet. Ties keep their order, so that pages hold still.
+
+        A value of zero says that nothing is known, and such rows are left to the uniform sample.
+        """
+        wanted = count + self._count - self.left
+        if len(rows) > wanted > 0:
+            least = np.partition(values, -wanted)[-wanted]
+            top = np.concatenate([np.flatnonzero(values > least), np.flatnonzero(values == least)[:wanted]])
+            rows, values = rows[top], values[top]
+        order = np.argsort(-values, kind="stable")
+        return rows[order[values[order] != 0]]
 
     def _take(self, rows: Rows, count: int) -> None:
         self._taken.append(bitmaps.take(self._eligible, rows, count))

@@ -5,8 +5,9 @@ import sqlalchemy as sa
 from infra.store.catalog import save_cooldowns, save_users
 from infra.store.models import live_models, save_rows, update_model
 from policy.model import Model
-from schemas.joining import Cooldown
-from schemas.log import Observation, User
+from schemas.events import Request
+from schemas.joining import Cooldown, session_key
+from schemas.log import Interaction, Item, Observation, User
 from streams.admin.init import initialize
 from streams.features.binding import bind_feature_sets
 from streams.servers import connect
@@ -91,3 +92,20 @@ def test_cached_users_follow_the_model_with_no_wait_and_others_stay_out_of_memor
     site.checkpoint()
     site.replica.load_users(["ann"])
     assert site.rows("ann") == [None, None]
+
+
+@pytest.mark.parametrize("who", [{"user_id": "ann"}, {"session_id": "s"}])
+def test_a_cached_visitors_interaction_shows_in_the_next_decision(site, who):
+    decider = site.replica.decider
+    for number, item_id in enumerate("abc"):
+        decider.catalog.put(Item(item_id, number, 0.0, 0.0))
+    keys = ["ann", session_key("s")]
+    site.replica.load_users(keys)
+    for item_id in "abc":
+        site.model.apply(Interaction(who.get("user_id"), who.get("session_id"), item_id, 1.0, -1.0))
+        site.model.apply(
+            Interaction(who.get("user_id"), who.get("session_id"), chr(ord(item_id) - 1), 1.0, 1.0)
+        )
+        site.checkpoint()
+        assert statements_of(site, keys) == 0
+        assert decider.decide(Request(request_id="r", time=2, **who)).trace.shown.item_ids[-1] == item_id

@@ -5,7 +5,11 @@ import numpy as np
 import pytest
 
 from schemas.errors import UserError
+from schemas.events import Click, ItemEvent, Request
+from streams.features.binding import bind_feature_sets
 from streams.log.reader import quietly
+from streams.loop import Loop
+from streams.offline.evaluation.evaluator import Evaluator, Logged
 from streams.offline.evaluation.run import evaluate
 from streams.settings import check_config
 from tests.support.live import Live
@@ -45,6 +49,7 @@ def test_a_campaign_gives_the_weighted_means_and_a_ranking(tmp_path):
     assert report["estimates"]["snips"]["value"] == pytest.approx(np.average(clicks, weights=weights))
     assert report["estimates"]["dm"]["value"] == pytest.approx(0.2125, abs=0.04)
     assert report["ranking"] == ["ucb1", "uniform"]
+    assert "candidates (4 on average)" in report["conditional_on"]
 
 
 def test_a_log_without_exploration_ranks_nothing(tmp_path):
@@ -58,6 +63,43 @@ def test_a_log_without_exploration_ranks_nothing(tmp_path):
 def test_a_bad_row_is_named_by_its_line(tmp_path, row, cause):
     with pytest.raises(UserError, match=f"line 3: the {cause}"):
         on(campaign(tmp_path, [(0, 1, 1, 0.5), row]), "uniform")
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"user_id": "u"},
+        {"session_id": "s", "recent_items": [3], "pinned": [{"item_id": 5, "position": 2}]},
+        {"user_id": "u", "similar_to": [4], "item_filter": {"shelf": {"$ne": "s1"}}},
+        {
+            "user_id": "u",
+            "candidates": [1, 2, 8, 15, 22, "new"],
+            "pinned": [{"item_id": "ad", "position": 1}],
+        },
+    ],
+)
+def test_the_serving_policy_is_given_its_logged_chances_and_others_every_candidate(fields):
+    policies = {"main": {"epsilon": 0.3}, "uniform": {"kind": "uniform", "share": 0}}
+    config = check_config({"slate": {"size": 3, "candidates": 20, "max_per_author": 1}, "policies": policies})
+    loop, evaluator = Loop(config), Evaluator(config, bind_feature_sets(config, None))
+    events = [
+        *(ItemEvent(item_id=n, time=0, author_id=n % 4, features={"shelf": f"s{n % 7}"}) for n in range(60)),
+        *(
+            Click(item_id=n * 7, time=1, **who)
+            for n in range(4)
+            for who in ({"user_id": "u"}, {"session_id": "s"})
+        ),
+    ]
+    for entry in (entry for event in events for entry in loop.handle(event).entries):
+        evaluator.learn(entry)
+    for number in range(20):
+        decision, trace = loop.decider.decide(Request(request_id=number, time=2, **fields))
+        logged = [each["probability"] for each in decision["items"]]
+        chances = evaluator.judge(Logged(trace, logged, dict.fromkeys(trace.shown.item_ids, 0.0)))
+        ids = trace.candidate_ids or [str(n) for n in np.frombuffer(trace.candidate_numbers, np.uint32)]
+        places = [ids.index(each) for each in trace.shown.item_ids]
+        assert chances["main"][range(3), places] == pytest.approx(logged)
+        assert len(ids) in (7, 20, 21) and ({"pinned", "similar_to"} & {*fields} or chances["uniform"].all())
 
 
 def test_our_topics_give_the_estimate_that_their_decisions_and_outcomes_add_up_to(real_tables, tmp_path):
