@@ -157,7 +157,8 @@ def test_pages_hold_still_and_the_second_goes_on_from_the_first(large, kind):
         first, again, both = page(1, user, size=10), page(2, user, size=10), page(3, user, size=20)
         assert len({*first} & {*again}) >= 8
         kept.append(len({*page(4, user, size=10, exclude=first)} & {*both[10:]}))
-    assert np.mean(kept) >= 9
+    # Ten more candidates come in. An untaught linucb ranks at random, so one of them makes its top twenty.
+    assert np.mean(kept) >= (9.5 if kind == "o3ers" else 8)
 
 
 @pytest.mark.parametrize("item_filter", [None, {"size": {"$lt": 0.2}}])
