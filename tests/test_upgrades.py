@@ -7,15 +7,17 @@ import msgspec
 import psycopg
 import pytest
 
+from infra.store.models import live_models
 from infra.store.snapshots import snapshots
 from policy.model import Model
 from schemas.events import INPUT_TYPES, DeadLetter, Outcome
 from streams.admin.init import initialize
 from streams.admin.model_transfer import import_model
 from streams.models.file import read_model_file
+from streams.models.snapshots import take_snapshot
 from streams.settings import check_config
 from streams.stages.learn import Learner
-from tests.support.history import stored_model, totals, wait_learned, worker_on_thread
+from tests.support.history import models_holding, stored_model, totals, wait_learned, worker_on_thread
 from tests.support.live import Live, merged
 
 RELEASES = sorted(path.parent for path in Path(__file__).with_name("fixtures").glob("*/expected.json"))
@@ -64,6 +66,7 @@ def test_its_database_migrates_and_goes_on_with_its_open_windows(release, real_t
         with live.servers.database.read() as connection:
             assert "by hand" in [each.note for each in snapshots(connection, "linucb")]
         assert live.status()["open_slates"]
+        generation = live.status()["policies"]["linucb"]["version"].partition(".")[0]
         assert totals(vars(import_model(live.servers, release / "o3ers.safetensors", None))) == totals(
             then["policies"]["o3ers"]
         )
@@ -71,6 +74,18 @@ def test_its_database_migrates_and_goes_on_with_its_open_windows(release, real_t
         live.send(*then["next_events"])
         for name in then["policies"]:
             wait_learned(live, name, *then["next_totals"])
+        # The passer-by's click was an interaction, which the tables that came later have learned.
+        with live.servers.database.read() as connection:
+            stored = live_models(connection)["linucb"]
+        assert (stored.checksum, stored.generation) == (
+            stored_model(live, "linucb").checksum,
+            int(generation),
+        )
+        kept = take_snapshot(live.servers.database, stored, "upgraded", pinned=True)
+        assert {stored.id, kept.id} <= models_holding(live, "passer-by")
+        live.send({"type": "user", "user_id": "passer-by", "removed": True})
+        live.caught_up()
+        assert not models_holding(live, "passer-by")
 
 
 def test_a_worker_refuses_a_database_newer_than_itself(real_tables, tmp_path):

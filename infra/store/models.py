@@ -48,7 +48,7 @@ class StoredModel:
     @classmethod
     def blank(cls, name: str, model: Model) -> "StoredModel":
         """The row of a live model like `model` that has yet to learn."""
-        tables = json.dumps([table.name for table in model.state.of("user")])
+        tables = _user_tables(model)
         return cls(0, name, True, 1, model.spec.model_dump_json(), saved_at=time.time(), user_tables=tables)
 
     @property
@@ -75,7 +75,12 @@ class StoredModel:
             checksum=model.checksum,
             saved_at=time.time(),
             event_time=model.state.now or self.event_time,
+            user_tables=_user_tables(model),  # a model that an earlier release stored may have gained some
         )
+
+
+def _user_tables(model: Model) -> str:
+    return json.dumps([table.name for table in model.state.of("user")])
 
 
 _LIVE = sa.select(models).where(models.c.live)

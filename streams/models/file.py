@@ -20,12 +20,14 @@ from schemas.errors import UserError, describe
 
 __all__ = ["MODEL_FORMAT", "ModelFile", "read_model_file", "write_model_file"]
 
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2
 _MARK = "slateloop_model"  # the key in the file's metadata that holds its format
 _FEATURES = "feature_set"
 
 
 class Description(BaseModel):
+    """What a model file says of its model."""
+
     name: str
     release: str
     spec: ModelSpec
@@ -37,6 +39,8 @@ class Description(BaseModel):
 
 
 class ModelFile(NamedTuple):
+    """The content of a model file."""
+
     description: Description
     model: Model
     features: FeatureSet
@@ -106,9 +110,9 @@ def _read(file: Any) -> ModelFile:
     metadata = file.metadata() or {}
     if _MARK not in metadata:
         raise UserError("it holds tensors, but not a Slateloop model; make one with `slateloop model export`")
-    if metadata[_MARK] != str(MODEL_FORMAT):
+    if metadata[_MARK] not in map(str, range(1, MODEL_FORMAT + 1)):
         raise UserError(
-            f"it has format {metadata[_MARK][:20]!r}, and this release reads {MODEL_FORMAT}; upgrade Slateloop"
+            f"it has format {metadata[_MARK][:20]!r}, and this release reads up to {MODEL_FORMAT}; upgrade Slateloop"
         )
     try:
         description = Description.model_validate_json(metadata.get("description", ""))

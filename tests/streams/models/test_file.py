@@ -55,7 +55,7 @@ def described(old, new):
     ("change", "message"),
     [
         (lambda _, metadata: metadata.pop("slateloop_model"), "not a Slateloop model"),
-        (lambda _, metadata: metadata.update(slateloop_model="2"), "upgrade Slateloop"),
+        (lambda _, metadata: metadata.update(slateloop_model="3"), "upgrade Slateloop"),
         (described('"linucb"', '"other"'), "unknown policy kind"),
         (described('"alpha"', '"beta"'), "cannot use its description"),
         (lambda tensors, _: tensors.pop("rows/joint/gram"), "lacks a usable tensor rows/joint/gram"),
