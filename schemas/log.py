@@ -21,7 +21,7 @@ SeenVectors = dict[str, tuple[bytes, bytes]]
 
 
 class Stored(msgspec.Struct, array_like=True, gc=False):
-    """Stored by the order of its fields."""
+    """The base of what is stored in MessagePack, by the order of its fields."""
 
 
 class Item(Stored, tag="item"):
@@ -52,6 +52,8 @@ class Item(Stored, tag="item"):
 
 
 class User(Stored, tag="user"):
+    """All that is known of a user once their events are merged. With `removed`, their erasure."""
+
     user_id: str
     time: float
     features: dict[str, FeatureValue] = {}
@@ -101,6 +103,8 @@ class SessionLink(Stored, tag="link"):
 
 
 class TagUse(Stored):
+    """What giving or withdrawing one tag changes in the counts."""
+
     key: str  # the same for all spellings
     spelling: str
     uses: int  # 1 when it is new for this user and item, 0 for a repeat, -1 when it is withdrawn
@@ -108,6 +112,8 @@ class TagUse(Stored):
 
 
 class Tagging(Stored, tag="tagging"):
+    """A user's tags on an item, as changes of counts."""
+
     user_id: str
     item_id: str
     time: float

@@ -14,6 +14,8 @@ LETTER_BYTES = 262_144
 
 
 class Record(Stored):
+    """A Kafka record, or a line or row of a file."""
+
     origin: str  # a topic, or a file's name
     partition: int | None  # None in a file
     offset: int  # or the line
@@ -33,6 +35,8 @@ decode_source = msgspec.msgpack.Decoder(Record).decode
 
 
 class Rejection(NamedTuple):
+    """A record that could not be used, with the reason."""
+
     record: Record
     reason: str
 

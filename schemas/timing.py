@@ -17,6 +17,11 @@ AGENT_STUCK = 300.0
 # see stop_grace_period in docker-compose.yml.
 WORKER_STOP = 20.0
 
+# A worker that died between its commit and its publishing leaves its outbox for the others, who look this often.
+OUTBOX_POLL = 1.0
+# So the outbox is empty within this long, unless no worker runs.
+OUTBOX_EMPTIED = OUTBOX_POLL + 2 * OUTBOX_ACKNOWLEDGED + 2
+
 # From a click to the slates that know of it: two seconds at most. These follow one another, and with
 # `worker.checkpoint_every` and a decider's refresh they must add up to less.
 
@@ -33,3 +38,5 @@ SWEEP_EVERY = 5.0
 # It is kept for this much wall time at least. When history is played fast, a day passes while a restarted decider
 # has yet to repeat its last decisions, so this must be longer than AGENT_STUCK.
 IDS_KEPT = 600.0
+# A model's dropped rows stay on record as long, for deciders. One that has been away longer loads the model afresh.
+DROPS_KEPT = IDS_KEPT

@@ -14,6 +14,8 @@ from schemas.log import Stored, encode
 
 
 class CommitState(Stored):
+    """The counts and clocks that every transaction of featurize and join reads and writes."""
+
     tally: Tally = msgspec.field(default_factory=Tally)
     latest: float = -math.inf  # the latest time of a decision or a click
     latest_at: float = 0.0  # the wall time at which it came
@@ -30,11 +32,15 @@ class CommitState(Stored):
 
 
 class LastCommit(NamedTuple):
+    """The sequence of the log's last committed record, and the state then."""
+
     sequence: int
     state: CommitState
 
 
 class OutboxRecord(NamedTuple):
+    """A record of the log that is committed and not yet published, with its dead letters."""
+
     sequence: int
     record: bytes  # for the log. The outcomes to publish are in it
     letters: bytes

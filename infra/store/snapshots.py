@@ -85,7 +85,7 @@ def erasures_after(connection: Connection, sequence: int) -> dict[str, float]:
 def erase_from_inactive(
     connection: Connection, user_ids: Collection[str], configured: Collection[str]
 ) -> None:
-    """Erases users from snapshots, paused models and policies without a learner. Needs the ledger's lock."""
+    """Erases users from snapshots, paused models and policies without a learner. Needs the commit lock."""
     if not user_ids:
         return
     unattended = ~bulk.among(connection, models.c.name, configured)
@@ -94,17 +94,17 @@ def erase_from_inactive(
         _erase(connection, StoredModel(*row), user_ids)
 
 
-def erase_pending(connection: Connection, resting: Collection[StoredModel]) -> list[StoredModel]:
-    """Erases from models that are coming to rest the users whose erasure they have not reached in the log.
+def erase_pending(connection: Connection, inactive: Collection[StoredModel]) -> list[StoredModel]:
+    """Erases from models that are becoming inactive the users whose erasure they have not reached in the log.
 
-    The search is done first. Then it takes the ledger's lock, so that any later erasure finds these models.
+    The search is done first. Then it takes the commit lock, so that any later erasure finds these models.
     """
     searched = read_last_commit(connection).sequence
-    found = [_erased_keys(connection, stored, stored.sequence) for stored in resting]
+    found = [_erased_keys(connection, stored, stored.sequence) for stored in inactive]
     read_last_commit(connection, lock=True)
     return [
         _erase(connection, stored, keys | _erased_keys(connection, stored, max(searched, stored.sequence)))
-        for before, keys in zip(resting, found, strict=True)
+        for before, keys in zip(inactive, found, strict=True)
         if (stored := lock_model(connection, before.id))
     ]
 

@@ -25,7 +25,7 @@ def partial_index(table: Table, column: str, condition: str, *then: str) -> Inde
 last_commit = Table(
     "ledger", metadata, key("id", BigInteger), required("sequence", BigInteger), required("data", LargeBinary)
 )
-# One row. Its lock is the turn to publish, and no record before `log_offset` is newer than the ledger.
+# One row. Its lock's holder publishes. No record before `log_offset` is newer than the last commit.
 publisher = Table("publisher", metadata, key("id", BigInteger), required("log_offset", BigInteger))
 outbox = Table(
     "outbox",
@@ -55,7 +55,7 @@ dead_letters = Table(
     required("data", LargeBinary),
 )
 
-# In these four, `version` is the ledger's sequence at the change.
+# In these four, `version` is the commit sequence at the change.
 items = Table(
     "items",
     metadata,

@@ -18,6 +18,8 @@ _USERS, _COOLDOWNS = -2, -1  # the other parts of the statement are numbered as 
 
 
 class StoredUsers(NamedTuple):
+    """Some visitors' features, cooldowns and model rows."""
+
     users: dict[str, User]
     cooldowns: list[Cooldown]
     rows: list[dict[str, bytes]]  # for each table, by user

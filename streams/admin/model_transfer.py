@@ -124,7 +124,7 @@ def _spec_here(servers: Servers, name: str, exported: ModelSpec, features: Featu
 
 
 def _catch_up(servers: Servers, model: Model, exported: ModelSpec, place: Place) -> Place:
-    """Back where it was exported, it takes the items, tags and erasures since."""
+    """Back where it was exported, it takes the items, tags, interactions and erasures since."""
     for record, offset in read_log(servers, place):
         for entry in unlearned(record, exported):
             if not isinstance(entry, Observation):

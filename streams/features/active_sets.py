@@ -13,7 +13,7 @@ from streams.stages.featurize import Featurizer
 
 
 class ActiveFeatureSets:
-    """Its caller holds the ledger's lock."""
+    """Tracks which feature sets are in use. Call it under the commit lock."""
 
     def __init__(self) -> None:
         self._featurizer = Featurizer([])

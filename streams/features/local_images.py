@@ -25,6 +25,8 @@ def wants_embedding(item: Item) -> bool:
 
 
 class LocalImages:
+    """Embeds items' images as they come, with a cache on disk."""
+
     def __init__(self, config: ImageConfig | None, feature_sets: Iterable[FeatureSet]) -> None:
         self._embedders = []
         if config and (networks := networks_of(feature_sets)):

@@ -16,6 +16,8 @@ from streams.features.stored_binding import check_name, keep_set
 
 
 class Target:
+    """The destination of a new feature set."""
+
     def __init__(self, name: str, config: Config, *, dry_run: bool = False) -> None:
         """Refuses a bad one now, and not after the work."""
         self._name, self._config, self._dry_run = name, config, dry_run

@@ -30,10 +30,11 @@ _ROUNDED = re.compile(r"\d[.,]\d+E\+\d\d")
 
 
 class Reading(NamedTuple):
+    """A column's type, and the function that reads its cells."""
+
     name: str
-    read: Callable[
-        [Any], Any
-    ]  # of a cell that is not empty. It raises ValueError, or gives None for "missing".
+    # Of a cell that is not empty. It raises ValueError, or gives None for "missing".
+    read: Callable[[Any], Any]
 
 
 class Cells:

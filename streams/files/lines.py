@@ -23,6 +23,8 @@ _FIELD = re.compile(rb'"[^"]*"\s*:')
 
 
 class Line(NamedTuple):
+    """A line of a file, with its number."""
+
     number: int
     data: bytes  # with its ending
 

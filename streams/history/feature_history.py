@@ -1,4 +1,4 @@
-"""What sets are fitted and trained on: items, users, contexts and impressions, folded from entries."""
+"""What sets are fitted and trained on: items, users, contexts and impressions, gathered from the log's entries."""
 
 from collections import OrderedDict, deque
 from dataclasses import dataclass, field

@@ -17,7 +17,10 @@ _FIRST = "SELECT min(time) FROM versions WHERE kind = ? AND id = ?"
 
 
 class PointInTimeFeatures:
-    """Versions go by their own times. Their place in the log says nothing when history was sent all at once."""
+    """Makes vectors from items and users as they stood at a decision's time.
+
+    Versions go by their own times. Their place in the log says nothing when history was sent all at once.
+    """
 
     def __init__(self, scratch: sqlite3.Connection, entries: Callable[[], Iterable[Entry]]) -> None:
         """`entries` is called only once an outcome lacks vectors."""

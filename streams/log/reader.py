@@ -14,13 +14,12 @@ from infra.store.commits import published_offset, read_last_commit, unpublished
 from infra.store.models import StoredModel
 from schemas.errors import UserError
 from schemas.log import Entry, LogRecord
+from schemas.timing import OUTBOX_EMPTIED
 from streams.servers import Servers
 from streams.stages.learn import LogCursor, read_log_record
 
 # Told what is being done, how much of it is done, and of how much where that is known.
 Progress = Callable[[str, int, int | None], None]
-
-_PUBLISHED_WITHIN = 15.0
 
 
 class Place(NamedTuple):
@@ -92,7 +91,7 @@ def reaches(servers: Servers, place: Place) -> bool:
 @contextmanager
 def reconciled_snapshot(servers: Servers) -> Iterator[tuple[Connection, Place]]:
     """The database at a moment when the log has all that it has, and where the log then ends."""
-    deadline = time.monotonic() + _PUBLISHED_WITHIN
+    deadline = time.monotonic() + OUTBOX_EMPTIED
     while time.monotonic() < deadline:
         with servers.database.write(repeatable=True) as connection:
             if not unpublished(connection):

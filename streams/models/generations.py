@@ -19,6 +19,8 @@ logger = logging.getLogger(__name__)
 
 
 class Superseded(UserError):
+    """The live model changed while a new generation was being made of it."""
+
     def __init__(self, name: str) -> None:
         super().__init__(f"someone else changed {name} meanwhile; see `slateloop model list`, and try again")
 

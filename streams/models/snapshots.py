@@ -16,8 +16,8 @@ logger = logging.getLogger(__name__)
 
 SCHEDULED, NEW_BASE = "scheduled", "for replay"
 _LOOK_EVERY = 1.0
-# After each round it rests for this many times as long, so a stream of erasures cannot keep the database copying.
-_REST = 20
+# After each round it pauses for this many times as long, so a stream of erasures cannot keep the database copying.
+_PAUSE_FACTOR = 20
 
 
 def take_snapshot(database: Database, live: StoredModel, note: str, *, pinned: bool = False) -> StoredModel:
@@ -42,11 +42,11 @@ def surplus(live: StoredModel, kept: Sequence[StoredModel], most: int) -> list[S
 
 
 class SnapshotScheduler:
-    """It works on a thread of its own, so learning goes on while the database copies."""
+    """Takes and prunes one policy's snapshots, on a thread of its own, so that learning goes on meanwhile."""
 
     def __init__(self, database: Database, config: WorkerConfig, policy: str) -> None:
         self._database, self._config, self._policy = database, config, policy
-        self._thread = ThreadPoolExecutor(1, f"keeper.{policy}")
+        self._thread = ThreadPoolExecutor(1, f"snapshots.{policy}")
         self._round: Future[None] | None = None
         self._started_at, self._not_before = time.time(), 0.0
 
@@ -63,7 +63,7 @@ class SnapshotScheduler:
             self.keep()
         except UserError as error:
             logger.warning("The snapshots of %s have to wait: %s", self._policy, error)
-        self._not_before = time.monotonic() + max(_LOOK_EVERY, _REST * (time.monotonic() - began))
+        self._not_before = time.monotonic() + max(_LOOK_EVERY, _PAUSE_FACTOR * (time.monotonic() - began))
 
     def keep(self) -> None:
         with self._database.read() as connection:

@@ -19,6 +19,8 @@ _PAGE = 250
 
 
 class Backfilled(NamedTuple):
+    """What a backfill did."""
+
     items: int
     filled: int  # those that had no vector in the set
     images_pending: int

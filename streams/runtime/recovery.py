@@ -1,6 +1,6 @@
 """Brings a database that was restored from a backup up to the log.
 
-The log is then ahead of the ledger. Joining the same inputs afresh would cut other batches at other times, and
+The log is then ahead of the database. Joining the same inputs afresh would cut other batches at other times, and
 give other outcomes than those already published. So each lost transaction is done again from its `Step`.
 """
 

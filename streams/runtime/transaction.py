@@ -16,7 +16,7 @@ _RECORD_BYTES = 256_000
 
 
 class Transaction:
-    """Holds the ledger's lock. State, offsets and what is to be published commit together, or not at all."""
+    """One batch's commit. State, offsets and outbox commit together under the commit lock, or not at all."""
 
     def __init__(self, connection: Connection, step: Step) -> None:
         self.connection, self.step = connection, step

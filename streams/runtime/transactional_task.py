@@ -1,4 +1,4 @@
-"""What the featurize and join agents share: offsets that commit with the state that they led to."""
+"""Commits the offsets of featurize and join, together with the state that they led to."""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -8,15 +8,15 @@ from infra.kafka.cluster import Partition
 from infra.kafka.task import Batch, Reposition, Task
 from infra.store.offsets import Progress, read_progress, save_progress
 from schemas.log import Step
+from schemas.timing import OUTBOX_POLL
 from streams.runtime.sequencer import Sequencer
 from streams.runtime.transaction import Transaction
 from streams.servers import INPUTS
 
-# A worker that died between its commit and its publishing leaves parcels for the others to find.
-_POLL_OUTBOX_EVERY = 1.0
-
 
 class TransactionalTask(Task):
+    """A task whose offsets are committed in the database, in the transaction of each batch."""
+
     def __init__(self, sequencer: Sequencer) -> None:
         self._sequencer, self._servers = sequencer, sequencer.servers
         self.topics = self._servers.topics(*INPUTS[self.name])
@@ -40,7 +40,7 @@ class TransactionalTask(Task):
     def _transaction(
         self, batch: Batch, wall: float
     ) -> Iterator[tuple[Transaction, dict[Partition, Progress]]]:
-        """With how far all workers have read. A batch that does not follow on from there is refused."""
+        """The batch's transaction, and how far all workers have read. A batch that does not follow on is refused."""
         ranges = [(*at, first, reached) for at, (first, reached) in sorted(batch.spans.items())]
         with self._sequencer.transaction(Step(self.name, wall, ranges)) as transaction:
             progress = read_progress(transaction.connection, self.name)
@@ -54,6 +54,6 @@ class TransactionalTask(Task):
         self._publish(now=bool(transaction.entries or transaction.rejections))
 
     def _publish(self, *, now: bool = False) -> None:
-        if now or time.monotonic() > self._published_at + _POLL_OUTBOX_EVERY:
+        if now or time.monotonic() > self._published_at + OUTBOX_POLL:
             self._sequencer.publish()
             self._published_at = time.monotonic()

@@ -1,4 +1,4 @@
-"""From a record's bytes to an event, or to the reason why not."""
+"""Parses a record's bytes into an event, or gives the reason for its dead letter."""
 
 import json
 from base64 import b64decode
@@ -25,7 +25,7 @@ _TOO_DEEP = f"the record is nested more than {limits.NESTING} levels deep"
 
 
 class BadRecord(Exception):
-    """Its message is the dead letter's reason."""
+    """A record that gives no usable event. Its message is the dead letter's reason."""
 
 
 class Ignored(BadRecord):
@@ -80,6 +80,8 @@ def is_tombstone(record: Record, topic_type: str | None) -> bool:
 
 
 class Intake:
+    """Parses, maps and validates records, by the configuration."""
+
     def __init__(self, config: Config) -> None:
         self._mappings = {
             name: mapping for name, mapping in config.mapping if mapping and name in INPUT_TYPES

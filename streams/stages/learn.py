@@ -1,4 +1,4 @@
-"""The learn stage: folds the log into a model, each record once."""
+"""The learn stage: applies the log to a model, each record once."""
 
 import logging
 
@@ -47,6 +47,8 @@ def read_log_record(value: bytes | None) -> LogRecord | None:
 
 
 class Learner:
+    """Applies the log's records to one model, in order, and skips repeats."""
+
     def __init__(self, model: Model, sequence: int = 0) -> None:
         self.model = model
         self.cursor = LogCursor(sequence)

@@ -1,4 +1,4 @@
-"""The featurize stage, live."""
+"""Drives the featurize stage from Kafka."""
 
 import time
 
@@ -7,6 +7,8 @@ from streams.runtime.transactional_task import TransactionalTask
 
 
 class FeaturizeTask(TransactionalTask):
+    """Merges items and users into the catalogue a batch at a time, and carries out erasures."""
+
     name = "featurize"
     wait = 1.0
     linger = 0.05

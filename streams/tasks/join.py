@@ -1,4 +1,4 @@
-"""The join stage, live."""
+"""Drives the join stage from Kafka."""
 
 import math
 import time

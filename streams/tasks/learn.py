@@ -1,4 +1,4 @@
-"""The learn stage, live: the one writer of a policy's model."""
+"""Drives the learn stage from the log, as the one writer of a policy's model."""
 
 import logging
 import time
@@ -10,7 +10,7 @@ from infra.kafka.task import Batch, Reposition, Task
 from infra.store.models import StoredModel, live_models, load_model, prune_drops, save_rows, update_model
 from policy.state import Row
 from schemas.errors import UserError
-from schemas.timing import LEARN_ROUND
+from schemas.timing import DROPS_KEPT, LEARN_ROUND
 from streams.models.snapshots import SnapshotScheduler
 from streams.servers import Servers
 from streams.stages.learn import Learner
@@ -18,8 +18,6 @@ from streams.stages.learn import Learner
 logger = logging.getLogger(__name__)
 
 _LOOK_EVERY = 0.5  # for a pause, a rollback or an import, while there is nothing to save
-# Drops stay on record this long, for deciders. One that has been away longer loads the model afresh.
-_KEEP_DROPS = 600.0
 
 
 class LearnTask(Task):
@@ -95,7 +93,7 @@ class LearnTask(Task):
         self._unsaved |= {(row.table, row.key): row for row in model.state.checkpoint()}
         after = before.after(model, self._learner.cursor.sequence, self._offset)
         marked_at, mark = self._prune_mark
-        if pruning := self._saved_at > marked_at + _KEEP_DROPS:
+        if pruning := self._saved_at > marked_at + DROPS_KEPT:
             after = replace(after, pruned=mark)
         with self._servers.database.write() as connection:
             if not update_model(connection, before, after):

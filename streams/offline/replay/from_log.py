@@ -1,4 +1,4 @@
-"""Folds the log into models."""
+"""Replays the log into models."""
 
 import math
 from collections.abc import Collection

@@ -11,12 +11,11 @@ from policy.features.fitted import FittedFeatures
 from policy.worlds.base import START
 from policy.worlds.feed import Audience
 from schemas.config import Config
-from schemas.config.loop import PolicyConfig
 from schemas.errors import UserError
 from schemas.events import ItemEvent, UserEvent
 from streams.features.files import read_set_file
 from streams.files.read import read_records
-from streams.loop import Loop
+from streams.loop import LocalJoin
 from streams.stages.intake import BadRecord, Intake
 
 EVENT_FILES = (".jsonl", ".ndjson", ".json")
@@ -28,7 +27,7 @@ def trained_audience(click_model: Path, data: Path, posters: Path | None, config
     if not isinstance(fitted, FittedFeatures) or (model := fitted.click_model) is None:
         raise UserError(f"{click_model} has no click model; make one with `slateloop features train`")
     # The real stages merge the events and embed the images.
-    loop = Loop(config.model_copy(update={"policies": {"": PolicyConfig(kind="uniform")}}), {"": fitted})
+    loop = LocalJoin(config, [fitted])
     if data.suffix.lower() in EVENT_FILES:
         _read_events(data, config, loop)
     else:
@@ -61,7 +60,7 @@ def trained_audience(click_model: Path, data: Path, posters: Path | None, config
     )
 
 
-def _read_events(path: Path, config: Config, loop: Loop) -> None:
+def _read_events(path: Path, config: Config, loop: LocalJoin) -> None:
     intake = Intake(config)
     for record in read_records([path]):
         try:
