@@ -82,8 +82,10 @@ def slate_summaries(
     `by` is "user_id" or "session_id". Slates are `kept` this long, which dates those that 0.1.0 stored.
     """
     given = {"since": span[0], "time": span[1], "kept": kept}
-    for row in _latest_of_each(connection, _SUMMARIES, _slates[by], _slates.expires_at, keys, given):
-        yield SlateSummary(*row[:-1], _decode_ids(row[-1]))
+    for *fields, item_ids in _latest_of_each(
+        connection, _SUMMARIES, _slates[by], _slates.expires_at, keys, given
+    ):
+        yield SlateSummary._make((*fields, _decode_ids(item_ids)))
 
 
 def save_slates(

@@ -11,7 +11,7 @@ from streams.files.layout import FEATURE, FIELDS, Layout, RowKind
 _ALIASES = {
     "time": ("timestamp",),
     "published": ("published_at",),
-    "reward": ("clicked", "click", "rating"),
+    "reward": ("clicked", "click", "rating", "stars"),
     "image": ("image_url",),
     "user_id": ("visitor_id",),
     "action": ("event_type", "event"),

@@ -30,7 +30,7 @@ class Parsed:
 
     events: list[tuple[Record, InputEvent | DecisionRecord]] = field(default_factory=list)  # as they arrived
     rejections: list[Rejection] = field(default_factory=list)
-    times: dict[Partition, float] = field(default_factory=dict)  # of each partition's last event
+    times: dict[Partition, float] = field(default_factory=dict)  # of each one's last event not dated ahead
     latest: float = -math.inf  # of any but tags, which need no window and so move no clock
 
 
@@ -63,9 +63,11 @@ class Steps:
                 parsed.rejections.append(Rejection(record, str(error)))
                 continue
             if event is not None:
-                assert record.partition is not None
+                assert event.time is not None and record.partition is not None
                 parsed.events.append((record, event))
-                time = parsed.times[record.origin, record.partition] = self._clock_time(event, record, wall)
+                time = self._clock_time(event, record, wall)
+                if event.time <= time + timing.PRODUCER_SKEW:
+                    parsed.times[record.origin, record.partition] = event.time
                 if name != "tag":
                     parsed.latest = max(parsed.latest, time)
         return parsed

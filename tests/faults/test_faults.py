@@ -15,7 +15,7 @@ from infra.stack.embedded import Addresses
 from infra.stack.local import Stack
 from infra.store.models import live_models, load_model
 from policy.model import Model
-from schemas.log import Item, Tagging
+from schemas.log import Interaction, Item, Tagging
 from streams.stages.learn import LogCursor
 from tests.support.chaos import Chaos
 from tests.support.live import Live
@@ -105,6 +105,7 @@ def check_fold(live, traffic, checksum):
     for raw in live.records("log"):
         for entry in record.entries if (record := cursor.take(raw.value)) else ():
             model.apply(entry)
-            kinds[type(entry)] += 1
+            kinds[type(entry)] += not (isinstance(entry, Item) and entry.implied)
     model.state.checkpoint()
     assert (model.checksum, kinds[Tagging], kinds[Item]) == (checksum, traffic.tags, traffic.item_events)
+    assert kinds[Interaction] == traffic.organic + sum(map(bool, traffic.rewards.values()))

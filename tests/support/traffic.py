@@ -37,7 +37,7 @@ class Traffic(threading.Thread):
         self._stopping = threading.Event()
         self._later = []
         self.rewards = {}  # by request and item
-        self.requests = self.tags = self.item_events = self.orphans = self.bad = 0
+        self.requests = self.tags = self.item_events = self.orphans = self.bad = self.organic = 0
         self.late = set()
 
     def run(self):
@@ -80,6 +80,11 @@ class Traffic(threading.Thread):
             self._send(
                 {"type": "item", "item_id": shown[1], "features": {"shelf": rng.choice("abc")}}, now, 0
             )
+        if rng.random() < 0.3:
+            self.organic += 1
+            visitor = rng.choice([{"user_id": f"passer-{user_id}"}, {"session_id": user_id}])
+            click = {"type": "click", "item_id": shown[2], "event_id": request_id, **visitor}
+            self._send(click, now, rng.choice([0, 1]), repeat=True)
         if rng.random() < 0.03:
             self.orphans += 1
             self._send({"type": "click", "request_id": request_id, "item_id": "unshown"}, now, 0)
