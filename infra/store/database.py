@@ -26,12 +26,11 @@ _OUTAGES = (
 )
 # Each of our transactions holds this advisory lock, shared, which tells it from other programs' transactions.
 _OURS = 0x736C6C70
-# Postgres ends a transaction that idles, but not one whose client froze in the middle of a statement.
+# Postgres ends a transaction that idles, but not one whose client froze inside a statement or after a pipeline.
 _END_FROZEN = f"""
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE datname = current_database() AND usename = session_user AND backend_xid IS NOT NULL
         AND wait_event IN ('ClientRead', 'ClientWrite') AND state_change < now() - make_interval(secs => %s)
-        AND state = 'active'
         AND pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND classid = 0 AND objid = {_OURS})
 """
 # What tells one connection to a server from any other, before or after a restart or a restore.

@@ -10,7 +10,7 @@ from infra.store import bulk
 from infra.store.commits import read_last_commit, take_from_outbox
 from infra.store.database import Database, DatabaseDown, TransactionTimeout
 from infra.store.migrate import migrate, require_current
-from infra.store.offsets import read_topic_ids, save_topic_id
+from infra.store.offsets import Progress, read_topic_ids, save_progress, save_topic_id
 from infra.store.tables import outbox
 from schemas import timing
 from schemas.config.servers import DatabaseConfig
@@ -66,6 +66,23 @@ def test_a_worker_that_freezes_inside_a_statement_loses_its_locks(impatient, sta
         while True:
             wire.consume_input()
     assert taken
+
+
+def test_a_worker_that_freezes_after_a_pipeline_loses_its_locks(impatient):
+    """Its last message is a flush, which stops Postgres's clock for idle transactions."""
+    frozen, healthy = impatient
+    progress = {("requests", number): Progress(1) for number in range(2)}
+
+    def saves_offsets():
+        with suppress(DatabaseDown), healthy.write() as connection:
+            save_progress(connection, "decide", progress)
+            return True
+
+    saved = False
+    with pytest.raises(DatabaseDown), frozen.write() as connection:
+        save_progress(connection, "decide", progress)
+        saved = wait_until(saves_offsets, "the frozen worker's locks", 10)
+    assert saved
 
 
 def test_a_frozen_publisher_is_ended_though_nobody_waits_for_its_lock(impatient):
