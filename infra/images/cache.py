@@ -9,13 +9,15 @@ from schemas.errors import UserError
 
 
 class EmbeddingCache(Protocol):
+    """Embeddings by network and by the digest of an image's bytes."""
+
     def get(self, network: str, digests: Collection[str]) -> dict[str, bytes]: ...
 
     def put(self, network: str, embeddings: Mapping[str, bytes]) -> None: ...
 
 
 class LocalCache:
-    """For commands without a database. Without a `folder` it lasts as long as the process."""
+    """An `EmbeddingCache` for commands without a database. Without a `folder` it lasts as long as the process."""
 
     def __init__(self, folder: Path | None) -> None:
         try:

@@ -24,6 +24,8 @@ _DECODERS = min(4, os.cpu_count() or 1)
 
 
 class Embedder:
+    """Turns items' images into embeddings with one network, and embeds no image twice."""
+
     def __init__(self, spec: NetworkSpec, config: ImageConfig, cache: EmbeddingCache) -> None:
         """Loads the network at once, so that bad weights stop a command at its start."""
         if config.root and not config.root.is_dir():

@@ -4,7 +4,7 @@ from schemas.errors import printable
 
 
 class ImageError(Exception):
-    """`retry` says that the same image may do better later."""
+    """An image could not be embedded. `retry` says that it may do better later."""
 
     def __init__(self, reason: str, *, retry: bool = False) -> None:
         # A reason may quote a file or a server, and must be fit for a terminal and a database.

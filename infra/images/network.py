@@ -44,6 +44,8 @@ _TIMM_BLOCKS = {
 
 
 class Network:
+    """A pretrained image network on its device, with the scaling and cropping that it was trained on."""
+
     def __init__(self, spec: NetworkSpec, config: ImageConfig) -> None:
         """Raises `UserError` unless every weight was loaded."""
         if spec.model not in (known := models.list_models(models)):

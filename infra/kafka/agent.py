@@ -1,4 +1,4 @@
-"""A Faust agent that drives one reader, a batch at a time. So a backlog waits in Kafka, and not in memory."""
+"""A Faust agent that drives one task, a batch at a time. So a backlog waits in Kafka, and not in memory."""
 
 import asyncio
 import logging
@@ -29,13 +29,15 @@ _HAND_OVER = 1.0
 
 
 class Agent:
+    """Feeds one task its batches on a thread, commits its offsets, and waits out outages."""
+
     def __init__(
         self, config: KafkaConfig, task: Task, *, folder: str, session_timeout: float, embedded: bool
     ) -> None:
         self.task = task
         self.beat = time.monotonic()  # when it last did its round, or knowingly waited
         self.outage: str | None = None
-        self.positions: dict[Partition, int] | None = None  # None until the reader has started
+        self.positions: dict[Partition, int] | None = None  # None until the task has started
         self._app = App(
             config,
             task.name,

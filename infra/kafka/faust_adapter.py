@@ -30,7 +30,7 @@ _EMBEDDED_FETCH_WAIT_MS = 10
 
 
 class Feed(Protocol):
-    """The agent's side of the adapter."""
+    """What the adapter asks of an `Agent`."""
 
     async def next_batch(self) -> Batch | None:
         """What to hand to the agent next, by `Consumer.fetch`."""
@@ -41,7 +41,7 @@ class Feed(Protocol):
 
 
 class _Thread(driver.AIOKafkaConsumerThread):
-    """Faust runs the Kafka client on a thread with a loop of its own."""
+    """The thread on which Faust runs the Kafka client, here with our settings."""
 
     def _create_worker_consumer(self, transport: Any) -> aiokafka.AIOKafkaConsumer:
         return aiokafka.AIOKafkaConsumer(**self.app.consumer_settings)  # type: ignore[attr-defined]
@@ -55,6 +55,8 @@ class _Thread(driver.AIOKafkaConsumerThread):
 
 
 class Consumer(driver.Consumer):
+    """Faust's consumer, changed to deliver whole fetches from offsets that the caller names."""
+
     app: "App"
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
@@ -144,15 +146,19 @@ class Consumer(driver.Consumer):
 
 
 class _Transport(driver.Transport):
+    """Faust's transport, with our `Consumer`."""
+
     Consumer = Consumer
 
 
 class App(faust.App):
-    """One consumer group, with one agent."""
+    """A Faust app of one consumer group and one agent."""
 
     consumer: Consumer
 
     class BootStrategy(faust.app.BootStrategy):
+        """Starts neither Faust's producer nor its web server."""
+
         enable_kafka_producer = False
         enable_web = False
 

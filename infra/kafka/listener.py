@@ -13,7 +13,7 @@ from schemas.records import Record
 
 
 class Listener:
-    """It waits out outages. Transactions are not waited for, so their records are heard even if they abort."""
+    """Calls `on_record` for each new record, and waits out outages. It also hears transactions that later abort."""
 
     def __init__(
         self, config: KafkaConfig, starts: Mapping[Partition, int], on_record: Callable[[Record], None]

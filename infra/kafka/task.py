@@ -19,11 +19,14 @@ class Batch:
 
 
 class Reposition(Exception):
-    """The reader is not where it thought it was. Its agent calls `start` again."""
+    """A task is not at the offsets where it thought it was. Its agent calls `start` again."""
 
 
 class Task(ABC):
-    """All methods run on one thread, one at a time. After `DatabaseDown` or `KafkaDown`, `start` comes next."""
+    """One stage's work on batches of records, as an `Agent` drives it.
+
+    All methods run on one thread, one at a time. After `DatabaseDown` or `KafkaDown`, `start` comes next.
+    """
 
     name: str  # its consumer group's, after the prefix
     topics: list[str]

@@ -15,6 +15,8 @@ from confluent_kafka import Producer
 
 @dataclass(frozen=True)
 class Addresses:
+    """Where a broker and a database are."""
+
     kafka: str
     database_url: str
 

@@ -43,8 +43,9 @@ JVM = (
 
 
 class Kafka(Server):
-    """`properties` replace the broker's own, but those that list listeners add to them.
+    """A Kafka broker that is its own controller.
 
+    `properties` replace the broker's own, but those that list listeners add to them.
     `format_arguments` go to the storage tool at the first start, as `--add-scram` has to.
     """
 

@@ -12,7 +12,10 @@ from schemas.errors import UserError
 
 
 class Stack:
-    """Tests turn `default_ports` off, so that a worker with no configuration never reaches their servers."""
+    """Kafka and Postgres, started and stopped together.
+
+    Tests turn `default_ports` off, so that a worker with no configuration never reaches their servers.
+    """
 
     def __init__(self, folder: Path, default_ports: bool = True) -> None:
         self.folder = folder.resolve()

@@ -16,6 +16,8 @@ from infra.stack.server import Server
 
 
 class Postgres(Server):
+    """A Postgres server with one database, run from the machine's own programs."""
+
     name = "Postgres"
     # The "fast" shutdown, which does not wait for clients to leave.
     stop_signal = signal.SIGINT

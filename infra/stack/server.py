@@ -21,6 +21,8 @@ STOP_SECONDS = 60
 
 
 class Server(ABC):
+    """A server process that outlives its starter, with its data, ports and log in one folder."""
+
     name: ClassVar[str]
     stop_signal: ClassVar[signal.Signals]
 

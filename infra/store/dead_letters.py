@@ -32,6 +32,8 @@ def count_dead_letters(connection: Connection) -> int:
 
 
 class StoredLetter(NamedTuple):
+    """A dead letter with the whole of its record."""
+
     id: str
     stored_at: float
     reason: str

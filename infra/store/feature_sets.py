@@ -31,6 +31,8 @@ _ACTIVE = sa.select(_sets.key).where(_sets.state != "idle").order_by(_sets.key)
 
 
 class StoredSet(NamedTuple):
+    """What the database says of a feature set, without its weights."""
+
     key: str
     name: str
     version: int
@@ -59,7 +61,7 @@ def load_set(connection: Connection, set_key: str) -> FeatureSet:
 
 
 def save_set(connection: Connection, name: str, features: FeatureSet) -> str:
-    """The key of this name's next version, or of the one that means the same. Needs the ledger's lock."""
+    """The key of this name's next version, or of the one that means the same. Needs the commit lock."""
     meaning = digest(features)
     versions = [each for each in stored_sets(connection).values() if each.name == name]
     for each in versions:
@@ -72,5 +74,5 @@ def save_set(connection: Connection, name: str, features: FeatureSet) -> str:
 
 
 def set_state(connection: Connection, set_key: str, state: SetState) -> None:
-    """Needs the ledger's lock, so that no item is being written by the old state."""
+    """Needs the commit lock, so that no item is being written by the old state."""
     connection.execute(sa.update(feature_sets).where(_sets.key == set_key), {"state": state})

@@ -10,7 +10,7 @@ from infra.store import bulk
 from infra.store.database import Database
 from infra.store.tables import key, metadata, partial_index, required
 
-# Writers of jobs hold the ledger's lock, so that a job and its item change together. Claims need none.
+# Writers of jobs hold the commit lock, so that a job and its item change together. Claims need none.
 image_jobs = Table(
     "image_jobs",
     metadata,
@@ -34,6 +34,8 @@ _jobs = image_jobs.c
 
 
 class Job(NamedTuple):
+    """An item's image that one network has yet to embed, or has failed to."""
+
     item_id: str
     network: str
     image: str
@@ -48,6 +50,8 @@ class Job(NamedTuple):
 
 
 class JobCounts(NamedTuple):
+    """How many image jobs wait, are to be retried, and were given up."""
+
     pending: int
     retrying: int
     failed: int

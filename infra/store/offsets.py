@@ -1,4 +1,4 @@
-"""How far each reader has come in each partition, and which topics those offsets belong to."""
+"""How far each stage has come in each partition, and which topics those offsets belong to."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -13,6 +13,8 @@ Partition = tuple[str, int]
 
 
 class Progress(NamedTuple):
+    """How far a stage has come in one partition."""
+
     next_offset: int
     event_time: float | None = None  # of the last event read
     skipped: int = 0  # records passed over on purpose. Saving adds to it

@@ -55,7 +55,9 @@ def restore(path: Path, config: Config) -> tuple[Config, dict[str, FeatureSet], 
     name, spec = description.name, saved.spec
     if "policies" not in config.model_fields_set:
         own = {"kind": spec.kind, "evict_after": spec.evict_after, "position_bias": spec.position_bias}
-        config = config.model_copy(update={"policies": {name: PolicyConfig(**(spec.parameters | own))}})
+        config = config.model_copy(
+            update={"policies": {name: PolicyConfig.model_validate(spec.parameters | own)}}
+        )
     if len(config.policies) > 1:
         raise UserError(f"{path} holds one model, so declare one policy or none")
     [name] = config.policies

@@ -1,3 +1,5 @@
+"""`slateloop dead-letters`."""
+
 from typing import Annotated
 
 import typer

@@ -1,15 +1,16 @@
+"""`slateloop evaluate`."""
+
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from rich.table import Table
 
-from streams.cli.logs import start_logging
+from streams.cli.logs import configure
 from streams.cli.options import ConfigOption, JsonOption, err, out, print_json
 from streams.cli.progress import progress_bars
 from streams.cli.time_options import time_option
 from streams.offline.evaluation.run import evaluate as run_evaluation
-from streams.settings import load_config
 
 app = typer.Typer()
 
@@ -37,8 +38,7 @@ def evaluate(
     as_json: JsonOption = False,
 ) -> None:
     """Estimate what a policy would have earned on logged traffic."""
-    config = load_config(config_file)
-    start_logging(config.worker)
+    config = configure(config_file)
     with progress_bars() as progress:
         report = run_evaluation(config, policies, data, (since, until), clip, progress)
     if as_json:

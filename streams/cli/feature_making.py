@@ -15,7 +15,7 @@ from policy.features.training.examples import Examples
 from schemas.errors import UserError
 from streams.cli.feature_tables import details, print_report, print_set
 from streams.cli.file_options import with_layout
-from streams.cli.logs import start_logging
+from streams.cli.logs import configure
 from streams.cli.options import ConfigOption, JsonOption, err, print_json
 from streams.features.target import Target
 from streams.files.layout import Layout
@@ -25,7 +25,6 @@ from streams.history.from_events import history_of_events
 from streams.history.from_topics import history_of_inputs, history_of_log
 from streams.offline import feature_fitting
 from streams.servers import connect
-from streams.settings import load_config
 
 commands = typer.Typer()
 
@@ -49,8 +48,7 @@ def fit(
     layout: Layout,
 ) -> None:
     """Infer the fields' kinds and vocabularies, show them, and freeze them as a new set."""
-    config = load_config(config_file)
-    start_logging(config.worker)
+    config = configure(config_file)
     target = Target(name, config, dry_run=dry_run)
     if files:
         history = history_of_events(config, read_records(files, layout))
@@ -87,8 +85,7 @@ def train(
     layout: Layout,
 ) -> None:
     """Fit the fields, and train encoders and a click model on logged outcomes, as a new set."""
-    config = load_config(config_file)
-    start_logging(config.worker)
+    config = configure(config_file)
     target = Target(name, config)
     try:
         from policy.features.training import trainer

@@ -12,7 +12,7 @@ from policy.features.fitted import FittedFeatures
 from policy.features.inference import Finding
 from policy.features.stored import digest
 from schemas.errors import printable
-from streams.cli.options import out
+from streams.cli.options import out, print_line
 
 if TYPE_CHECKING:
     from policy.features.training.trainer import Report
@@ -86,10 +86,6 @@ def print_table(header: list[str], rows: Iterable[Iterable[object]]) -> None:
     for row in rows:
         table.add_row(*(printable(str(cell)) for cell in row))
     out.print(table)
-
-
-def print_line(text: str) -> None:
-    out.print(printable(text), soft_wrap=True)
 
 
 def _sides(features: FeatureSet) -> dict[str, tuple[DeclaredField, ...]]:

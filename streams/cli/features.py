@@ -1,9 +1,8 @@
 """`slateloop features`."""
 
 import time
-from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from rich.progress import Progress
@@ -16,15 +15,14 @@ from policy.features.base import FeatureSet
 from schemas.config import Config
 from schemas.times import format_time
 from streams.cli.feature_making import commands
-from streams.cli.feature_tables import details, print_line, print_set, print_table, summary
-from streams.cli.logs import start_logging
-from streams.cli.options import ConfigOption, JsonOption, err, print_json
+from streams.cli.feature_tables import details, print_set, print_table, summary
+from streams.cli.logs import configure
+from streams.cli.options import ConfigOption, JsonOption, err, print_json, print_result
 from streams.features.files import check_writable, read_set_file, write_set_file
 from streams.features.references import described_set, name_of
 from streams.features.stored_binding import keep_set, resolve
 from streams.runtime import backfill as filling
-from streams.servers import Servers, connect
-from streams.settings import load_config
+from streams.servers import connect
 
 app = typer.Typer()
 group = typer.Typer(help="Fit, train and fill feature sets, and see to images.", no_args_is_help=True)
@@ -37,7 +35,7 @@ KnownSet = Annotated[str, typer.Argument(metavar="SET", help="As in shop, shop@2
 @group.command("list")
 def list_sets(config_file: ConfigOption = None, as_json: JsonOption = False) -> None:
     """The database's sets, and the policies on each."""
-    with _servers(config_file) as servers, servers.database.read() as connection:
+    with connect(configure(config_file)) as servers, servers.database.read() as connection:
         bound = {name: model.model_spec.features for name, model in live_models(connection).items()}
         sets = [
             summary(load_set(connection, key))
@@ -70,7 +68,7 @@ def list_sets(config_file: ConfigOption = None, as_json: JsonOption = False) -> 
 @group.command()
 def show(reference: KnownSet, config_file: ConfigOption = None, as_json: JsonOption = False) -> None:
     """A set's fields and vocabularies."""
-    features = _found(reference, _configured(config_file))
+    features = _found(reference, configure(config_file))
     if as_json:
         print_json(details(features))
     else:
@@ -81,7 +79,7 @@ def show(reference: KnownSet, config_file: ConfigOption = None, as_json: JsonOpt
 def backfill(reference: KnownSet, config_file: ConfigOption = None, as_json: JsonOption = False) -> None:
     """Give the known items vectors in a set, and queue the images that it needs."""
     with (
-        _servers(config_file) as servers,
+        connect(configure(config_file)) as servers,
         Progress(console=err, transient=True, disable=not err.is_terminal) as bar,
     ):
         key, task = resolve(reference, servers.config, servers.database), bar.add_task("Filling")
@@ -91,7 +89,7 @@ def backfill(reference: KnownSet, config_file: ConfigOption = None, as_json: Jso
     waiting = (
         f"; {done.images_pending:,} images wait for a worker's role images" if done.images_pending else ""
     )
-    _say(
+    print_result(
         {"key": key, **done._asdict()},
         f"{key}: filled {done.filled:,} of {done.items:,} items{waiting}",
         as_json,
@@ -101,10 +99,10 @@ def backfill(reference: KnownSet, config_file: ConfigOption = None, as_json: Jso
 @group.command()
 def retire(reference: KnownSet, config_file: ConfigOption = None, as_json: JsonOption = False) -> None:
     """Stop computing a set's vectors. A backfill brings it back."""
-    with _servers(config_file) as servers:
+    with connect(configure(config_file)) as servers:
         key = resolve(reference, servers.config, servers.database)
         filling.retire(servers, key)
-    _say({"key": key}, f"{key} is retired", as_json)
+    print_result({"key": key}, f"{key} is retired", as_json)
 
 
 @group.command()
@@ -113,9 +111,9 @@ def export(
 ) -> None:
     """Write a set to a .safetensors file."""
     check_writable(file)
-    features = _found(reference, _configured(config_file))
+    features = _found(reference, configure(config_file))
     write_set_file(features, file)
-    _say(summary(features), f"Wrote {features.key} to {file}", as_json)
+    print_result(summary(features), f"Wrote {features.key} to {file}", as_json)
 
 
 @group.command("import")
@@ -127,9 +125,9 @@ def import_set(
 ) -> None:
     """Store a set from a file, as a name's next version."""
     features = read_set_file(file)
-    with _servers(config_file) as servers:
+    with connect(configure(config_file)) as servers:
         features.key = keep_set(name or name_of(str(file)), features, servers.config, servers.database)
-    _say(summary(features), f"Stored {file} as {features.key}", as_json)
+    print_result(summary(features), f"Stored {file} as {features.key}", as_json)
 
 
 @group.command()
@@ -140,7 +138,7 @@ def images(
     as_json: JsonOption = False,
 ) -> None:
     """How many images wait, and why others failed."""
-    with _servers(config_file) as servers:
+    with connect(configure(config_file)) as servers:
         if retry:
             with servers.database.write() as connection:
                 read_last_commit(connection, lock=True)
@@ -165,17 +163,7 @@ def images(
         )
         print_table(["Item", "Image", "Reason", "Next attempt"], rows)
     line = f"{counts.pending:,} pending, {counts.retrying:,} to be retried, {counts.failed:,} given up"
-    _say(counts._asdict() | {"failures": failures}, line, as_json)
-
-
-def _configured(config_file: Path | None) -> Config:
-    config = load_config(config_file)
-    start_logging(config.worker)
-    return config
-
-
-def _servers(config_file: Path | None) -> AbstractContextManager[Servers]:
-    return connect(_configured(config_file))
+    print_result(counts._asdict() | {"failures": failures}, line, as_json)
 
 
 def _found(reference: str, config: Config) -> FeatureSet:
@@ -185,10 +173,3 @@ def _found(reference: str, config: Config) -> FeatureSet:
         key = resolve(reference, config, servers.database)
         with servers.database.read() as connection:
             return load_set(connection, key)
-
-
-def _say(value: dict[str, Any], line: str, as_json: bool) -> None:
-    if as_json:
-        print_json(value)
-    else:
-        print_line(line)

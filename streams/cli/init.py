@@ -1,3 +1,5 @@
+"""`slateloop init`."""
+
 from typing import Annotated
 
 import typer
@@ -5,9 +7,8 @@ import typer
 from schemas.config import Config
 from streams.admin.init import initialize
 from streams.admin.topic_specs import rights, specs_as_json, tool_rights, topic_specs
-from streams.cli.logs import start_logging
+from streams.cli.logs import configure
 from streams.cli.options import ConfigOption, JsonOption, out, print_json
-from streams.settings import load_config
 
 app = typer.Typer()
 
@@ -25,8 +26,7 @@ def init(
     as_json: JsonOption = False,
 ) -> None:
     """Create the topics and migrate the database. Safe to repeat."""
-    config = load_config(config_file)
-    start_logging(config.worker)
+    config = configure(config_file)
     if only_print:
         _print_specs(config, as_json)
         return

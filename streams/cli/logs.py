@@ -2,12 +2,17 @@
 
 import json
 import logging
+from pathlib import Path
 
+from schemas.config import Config
 from schemas.config.operations import WorkerConfig
 from schemas.times import format_time
+from streams.settings import load_config
 
 
 class _JsonFormatter(logging.Formatter):
+    """Writes each log record as one line of JSON."""
+
     def format(self, record: logging.LogRecord) -> str:
         line = {
             "time": format_time(record.created),
@@ -18,6 +23,13 @@ class _JsonFormatter(logging.Formatter):
         if record.exc_info:
             line["exception"] = self.formatException(record.exc_info)
         return json.dumps(line)
+
+
+def configure(config_file: Path | None) -> Config:
+    """Reads the configuration, and starts logging as it says."""
+    config = load_config(config_file)
+    start_logging(config.worker)
+    return config
 
 
 def start_logging(config: WorkerConfig) -> None:

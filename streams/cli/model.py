@@ -1,5 +1,5 @@
-from collections.abc import Iterator
-from contextlib import contextmanager
+"""`slateloop model`."""
+
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,13 +12,12 @@ from schemas.errors import printable
 from schemas.times import format_time
 from streams.admin import model_control
 from streams.admin.model_transfer import export_model, import_model
-from streams.cli.logs import start_logging
-from streams.cli.options import ConfigOption, JsonOption, out, print_json
+from streams.cli.logs import configure
+from streams.cli.options import ConfigOption, JsonOption, out, print_json, print_line, print_result
 from streams.cli.time_options import time_option
 from streams.models.snapshots import take_snapshot
 from streams.offline.replay.plan import EARLIEST
-from streams.servers import Servers, connect
-from streams.settings import load_config
+from streams.servers import connect
 from streams.stages.learn import model_version
 
 app = typer.Typer()
@@ -32,7 +31,7 @@ Since = Annotated[float | None, time_option("--since", "When the bad decisions b
 @group.command("list")
 def list_models(name: Name = None, config_file: ConfigOption = None, as_json: JsonOption = False) -> None:
     """Show the live models and their snapshots."""
-    with _servers(config_file) as servers:
+    with connect(configure(config_file)) as servers:
         wanted = name and model_control.live_model(servers, name).name
         with servers.database.read() as connection:
             stored = [*live_models(connection).values(), *reversed(snapshots(connection))]
@@ -72,7 +71,7 @@ def snapshot(
     as_json: JsonOption = False,
 ) -> None:
     """Keep the model as it stands, until `model delete`."""
-    with _servers(config_file) as servers:
+    with connect(configure(config_file)) as servers:
         kept = take_snapshot(
             servers.database, model_control.live_model(servers, name), printable(note), pinned=True
         )
@@ -86,7 +85,7 @@ def delete(
     as_json: JsonOption = False,
 ) -> None:
     """Delete a snapshot."""
-    with _servers(config_file) as servers:
+    with connect(configure(config_file)) as servers:
         _tell(model_control.delete_snapshot(servers, snapshot_id), f"Deleted snapshot {snapshot_id}", as_json)
 
 
@@ -103,13 +102,13 @@ def export(
     as_json: JsonOption = False,
 ) -> None:
     """Write a model and its feature set to one file."""
-    with _servers(config_file) as servers:
+    with connect(configure(config_file)) as servers:
         chosen = (
             model_control.live_model(servers, policy)
             if snapshot_id is None
             else model_control.find_snapshot(servers, snapshot_id, policy)
         )
-        _tell(export_model(servers, chosen, file), f"Wrote {printable(str(file))}", as_json)
+        _tell(export_model(servers, chosen, file), f"Wrote {file}", as_json)
 
 
 @group.command("import")
@@ -122,14 +121,14 @@ def import_file(
     as_json: JsonOption = False,
 ) -> None:
     """Make a file's model live. The one that it replaces is kept as a snapshot."""
-    with _servers(config_file) as servers:
+    with connect(configure(config_file)) as servers:
         _tell(import_model(servers, file, into), "Imported", as_json)
 
 
 @group.command()
 def pause(name: Name = None, config_file: ConfigOption = None, as_json: JsonOption = False) -> None:
     """Stop learning. Deciding goes on."""
-    with _servers(config_file) as servers:
+    with connect(configure(config_file)) as servers:
         _tell(model_control.pause(servers, name), "Paused", as_json)
 
 
@@ -144,7 +143,7 @@ def rollback(
     as_json: JsonOption = False,
 ) -> None:
     """Go back to a snapshot, and leave out the outcomes since. Items, tags and erasures still apply."""
-    with _servers(config_file) as servers:
+    with connect(configure(config_file)) as servers:
         _tell_restart(model_control.roll_back(servers, name, to, since), "Rolled back", as_json)
 
 
@@ -158,18 +157,10 @@ def resume(
     as_json: JsonOption = False,
 ) -> None:
     """Learn again, leaving out the outcomes of the pause."""
-    with _servers(config_file) as servers:
+    with connect(configure(config_file)) as servers:
         _tell_restart(
             model_control.resume(servers, name, since, until, learn_all=learn_all), "Resumed", as_json
         )
-
-
-@contextmanager
-def _servers(config_file: Path | None) -> Iterator[Servers]:
-    config = load_config(config_file)
-    start_logging(config.worker)
-    with connect(config) as servers:
-        yield servers
 
 
 def _described(stored: StoredModel) -> dict[str, Any]:
@@ -198,22 +189,15 @@ def _moment(seconds: float) -> str | None:
 
 
 def _tell(stored: StoredModel, done: str, as_json: bool) -> None:
-    if as_json:
-        print_json(_described(stored))
-    else:
-        version = model_version(stored.generation, stored.sequence)
-        out.print(
-            f"{done}: {stored.name} at version {version}, with {stored.impressions:,} impressions.",
-            soft_wrap=True,
-        )
+    about = _described(stored)
+    line = f"{done}: {stored.name} at version {about['version']}, with {stored.impressions:,} impressions."
+    print_result(about, line, as_json)
 
 
 def _tell_restart(restart: model_control.Restart, done: str, as_json: bool) -> None:
     _tell(restart.live, done, as_json)
     if restart.skipped and not as_json:
         since, until = map(_moment, restart.skipped)
-        out.print(
-            f"It will not learn from decisions made from {since or 'the start'} to {until}.", soft_wrap=True
-        )
+        print_line(f"It will not learn from decisions made from {since or 'the start'} to {until}.")
     if restart.live.paused and not as_json:
         out.print("It is still paused; `slateloop model resume` goes on.")

@@ -11,6 +11,7 @@ from rich.console import Console
 
 from schemas.config import Config
 from schemas.config.operations import LogFormat
+from schemas.errors import printable
 
 ConfigOption = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="The TOML configuration.")
@@ -33,6 +34,17 @@ def json_line(value: Any) -> bytes:
 def print_json(value: Any) -> None:
     sys.stdout.buffer.write(json_line(value))
     sys.stdout.buffer.flush()
+
+
+def print_line(text: str) -> None:
+    out.print(printable(text), soft_wrap=True)
+
+
+def print_result(value: Any, line: str, as_json: bool) -> None:
+    if as_json:
+        print_json(value)
+    else:
+        print_line(line)
 
 
 def overridden(config: Config, table: str, **options: Any) -> Config:

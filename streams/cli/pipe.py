@@ -1,3 +1,5 @@
+"""`slateloop pipe`."""
+
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -5,13 +7,12 @@ from typing import Annotated
 import typer
 
 from streams.cli.file_options import with_layout
-from streams.cli.logs import start_logging
+from streams.cli.logs import configure
 from streams.cli.options import ConfigOption, JsonOption, json_line, print_json
 from streams.files.layout import Layout
 from streams.files.read import read_records
 from streams.loop import Loop
 from streams.offline.pipe import output_events, run_records
-from streams.settings import load_config
 
 app = typer.Typer()
 
@@ -29,8 +30,7 @@ def pipe(
     layout: Layout,
 ) -> None:
     """Run the whole loop without servers: events in; decisions, outcomes and dead letters out."""
-    config = load_config(config_file)
-    start_logging(config.worker)
+    config = configure(config_file)
     gathered: dict[str, list[object]] = {"decisions": [], "outcomes": [], "dead_letters": []}
     for handled in run_records(Loop(config), config, read_records(files or [], layout)):
         events = output_events(handled, traces=trace)

@@ -1,3 +1,5 @@
+"""`slateloop replay`."""
+
 import math
 from pathlib import Path
 from typing import Annotated, Any

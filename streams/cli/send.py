@@ -1,3 +1,5 @@
+"""`slateloop send`."""
+
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -8,12 +10,11 @@ from schemas.errors import printable
 from schemas.records import Rejection
 from streams.admin.topics.sending import Sender
 from streams.cli.file_options import with_layout
-from streams.cli.logs import start_logging
+from streams.cli.logs import configure
 from streams.cli.options import ConfigOption, JsonOption, print_json
 from streams.files.layout import Layout
 from streams.files.read import read_records
 from streams.servers import connect
-from streams.settings import load_config
 
 app = typer.Typer()
 
@@ -36,8 +37,7 @@ def send(
 
     It exits with 0 once Kafka has every line, with 1 if all lines were bad, and with 2 if it could not finish.
     """
-    config = load_config(config_file)
-    start_logging(config.worker)
+    config = configure(config_file)
 
     def report(rejection: Rejection) -> None:
         if sender.rejected <= _MOST_REPORTED:

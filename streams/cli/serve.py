@@ -1,3 +1,5 @@
+"""`slateloop serve`."""
+
 import os
 import signal
 from typing import Annotated

@@ -1,3 +1,5 @@
+"""`slateloop status`."""
+
 import contextlib
 import signal
 import time

@@ -1,3 +1,5 @@
+"""`slateloop tail`."""
+
 import contextlib
 import os
 import sys

@@ -1,3 +1,5 @@
+"""`slateloop worker`."""
+
 import logging
 import os
 import signal

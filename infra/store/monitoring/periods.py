@@ -18,7 +18,7 @@ _units = period_units.c
 
 
 class Unit(NamedTuple):
-    """A user, or an anonymous request."""
+    """What an A/B test assigns to a policy: a visitor, or an anonymous request."""
 
     impressions: int = 0
     reward: float = 0.0
