@@ -9,5 +9,7 @@ RUN pip install --no-cache-dir --constraint /source/requirements-dev.txt "/sourc
 
 USER 1000
 WORKDIR /home/slateloop
+# Compiles the numerical code into the image, so that a new container does not spend its first minute on that.
+RUN slateloop demo --seconds 1 >/dev/null
 ENTRYPOINT ["slateloop"]
 CMD ["worker"]
