@@ -51,5 +51,9 @@ class Candidates(Keys):
     def vectors(self) -> Vectors:
         return self.all_vectors.take(self.rows, axis=0)
 
+    def at(self, rows: Rows) -> "Candidates":
+        """Other rows of the same catalogue."""
+        return Candidates(self.index, rows, self.all_vectors)
+
     def take(self, chosen: Rows) -> "Candidates":
         return Candidates(self.index, self.rows[chosen], self.all_vectors)

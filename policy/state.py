@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from policy.arrays import Rows
+from policy.arrays import Rows, grown
 from policy.candidates import KeyIndex, Keys
 
 __all__ = ["UNSEEN", "State", "Table"]
@@ -67,7 +67,8 @@ class Table:
         self._free: list[int] = []
         self._watchers: list[set[str]] = []
         self._moves: set[str] | None = None
-        self._aligned: WeakKeyDictionary[KeyIndex, Rows] = WeakKeyDictionary()
+        # For each index, the rows of its first so many keys.
+        self._aligned: WeakKeyDictionary[KeyIndex, tuple[Rows, int]] = WeakKeyDictionary()
         # Keys changed since the last checkpoint, with the digest that their rows had then.
         self._unsaved: dict[str, int] = {}
 
@@ -88,11 +89,12 @@ class Table:
     def lookup(self, keys: Keys) -> Rows:
         """The rows of candidates or tags in this table, without a dictionary look-up for each."""
         ids = keys.index.ids
-        aligned = self._aligned.get(keys.index)
-        known = 0 if aligned is None else len(aligned)
-        if aligned is None or known < len(ids):
-            new = np.array([self.index.get(key, UNSEEN) for key in ids[known:]], np.intp)
-            aligned = self._aligned[keys.index] = new if aligned is None else np.concatenate([aligned, new])
+        aligned, known = self._aligned.get(keys.index) or (np.empty(0, np.intp), 0)
+        if known < len(ids):
+            if len(aligned) < len(ids):
+                aligned = grown(aligned, len(ids) + known)
+            aligned[known : len(ids)] = [self.index.get(key, UNSEEN) for key in ids[known:]]
+            self._aligned[keys.index] = aligned, len(ids)
         return aligned.take(keys.rows)
 
     def touch(self, key: str = _SHARED_KEY) -> int:
@@ -110,11 +112,12 @@ class Table:
     def touch_rows(self, rows: Rows) -> None:
         """`touch` for many rows that exist, which may repeat."""
         keys, unsaved = self.keys, self._unsaved
-        for row in rows.tolist():
-            key = keys[row]
-            assert key is not None
-            if key not in unsaved or self._watchers:
-                self._will_change(key, row)
+        touched: dict[Any, int] = {keys[row]: row for row in rows.tolist()}
+        for key in touched:
+            if key not in unsaved:
+                self._will_change(key, touched[key])
+        for watcher in self._watchers:
+            watcher.update(touched)
         self.revision += 1
         self._columns["touched"][rows] = self._state.now
 
@@ -205,8 +208,8 @@ class Table:
     def _realign(self, key: str, row: int) -> None:
         self._report_move(key)
         if self._aligned:
-            for index, aligned in self._aligned.items():
-                if (place := index.rows.get(key, len(aligned))) < len(aligned):
+            for index, (aligned, known) in self._aligned.items():
+                if (place := index.rows.get(key, known)) < known:
                     aligned[place] = row
 
 

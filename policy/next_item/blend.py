@@ -4,53 +4,69 @@ It is a weighted sum of the signals plus one hidden layer. The sum starts at wei
 and the layer at zero, so the first few interactions are already of use.
 """
 
-from typing import Any
-
 import numpy as np
 
 from policy.arrays import Vectors
-from policy.compiled import inner_kernel
-from policy.next_item.layout import HIDDEN, SIGNALS
-from policy.next_item.vectors import add_scaled, dot
+from policy.compiled import kernel
+from policy.next_item import rivals
+from policy.next_item.layout import HIDDEN, SIGNALS, Arrays
+from policy.next_item.vectors import add_scaled, descend, dot
 
 # The parameters are one matrix: a row for each hidden unit, then these two.
 _SUM, _OUTPUT = HIDDEN, HIDDEN + 1
-SHAPE = (HIDDEN + 2, SIGNALS)
+_SHAPE = (HIDDEN + 2, SIGNALS)
+
+_RATE = 0.08
+_NORMALISING = 0.1
+_NEGLIGIBLE = 0.001  # a rival with a smaller error adds nothing to the gradient
+_AVERAGING = 4  # the running mean rests on about the latest 1 / this of the steps
 
 
 def first_parameters(weights: Vectors) -> Vectors:
     # A fixed sequence in place of random numbers, whose stream a library may change.
-    spread = (np.arange(1, SHAPE[0] * SHAPE[1] + 1) ** 2 * 0.6180339887498949 % 1 - 0.5).reshape(SHAPE)
+    spread = (np.arange(1, _SHAPE[0] * _SHAPE[1] + 1) ** 2 * 0.6180339887498949 % 1 - 0.5).reshape(_SHAPE)
     parameters = (0.6 * spread).astype(np.float32)
     parameters[_SUM], parameters[_OUTPUT] = weights, 0
     return parameters
 
 
-@inner_kernel
-def score(parameters: Vectors, signals: Vectors, hidden: Vectors) -> Any:
-    """Also fills `hidden`, for `add_gradient`."""
-    for unit in range(len(hidden)):
-        hidden[unit] = max(dot(signals, parameters[unit]), np.float32(0))
-    return dot(signals, parameters[_SUM]) + dot(hidden, parameters[_OUTPUT])
+def score(parameters: Vectors, signals: Vectors) -> Vectors:
+    """(items,) from (items, SIGNALS)."""
+    hidden = np.maximum(signals @ parameters[:HIDDEN].T, 0)
+    return signals @ parameters[_SUM] + hidden @ parameters[_OUTPUT]
 
 
-@inner_kernel
-def add_gradient(
-    parameters: Vectors, signals: Vectors, hidden: Vectors, error: Any, gradient: Vectors
-) -> None:
-    add_scaled(gradient[_SUM], error, signals)
-    add_scaled(gradient[_OUTPUT], error, hidden)
-    for unit in range(len(hidden)):
-        if hidden[unit] > 0:
-            add_scaled(gradient[unit], error * parameters[_OUTPUT, unit], signals)
+def slopes(parameters: Vectors, signals: Vectors) -> Vectors:
+    """(items, SIGNALS): how each score changes with each of its signals."""
+    active = signals @ parameters[:HIDDEN].T > 0
+    return parameters[_SUM] + (active * parameters[_OUTPUT]) @ parameters[:HIDDEN]  # type: ignore[no-any-return]
 
 
-@inner_kernel
-def descend(parameters: Vectors, squares: Vectors, gradient: Vectors, rate: float, keep: float) -> None:
-    """One step of Adagrad, whose sums keep the share `keep` so that it never stops learning."""
-    step, kept = np.float32(rate), np.float32(keep)
-    for row in range(parameters.shape[0]):
-        for column in range(gradient.shape[1]):
-            slope = gradient[row, column]
-            squares[row, column] = kept * squares[row, column] + slope * slope
-            parameters[row, column] -= step * slope / np.sqrt(squares[row, column] + np.float32(1))
+@kernel
+def teach(arrays: Arrays, signals: Vectors, expected: Vectors) -> None:
+    """One step on the signals of `rivals.draw`'s items."""
+    weights, totals = arrays.weights[0], arrays.totals[0]
+    parameters = weights.learning
+    hidden, errors = np.zeros((len(signals), HIDDEN), np.float32), np.empty(len(signals), np.float32)
+    for n in range(len(signals)):
+        for unit in range(hidden.shape[1]):
+            hidden[n, unit] = max(dot(signals[n], parameters[unit]), np.float32(0))
+        errors[n] = dot(signals[n], parameters[_SUM]) + dot(hidden[n], parameters[_OUTPUT])
+    rivals.to_errors(errors, expected, totals.serials, _NORMALISING)
+
+    gradient = np.zeros(_SHAPE, np.float32)
+    for n in range(len(signals)):
+        if abs(errors[n]) > _NEGLIGIBLE:
+            add_scaled(gradient[_SUM], errors[n], signals[n])
+            add_scaled(gradient[_OUTPUT], errors[n], hidden[n])
+            for unit in range(HIDDEN):
+                add_scaled(
+                    gradient[unit], errors[n] * parameters[_OUTPUT, unit] * (hidden[n, unit] > 0), signals[n]
+                )
+    # Requests are scored by a running mean of the parameters, which is steadier than the latest.
+    weights.steps += 1
+    part = np.float32(max(_AVERAGING / (weights.steps + _AVERAGING), 1e-5))
+    for row in range(len(gradient)):
+        descend(parameters[row], weights.blend_squares[row], gradient[row], _RATE)
+        for s in range(signals.shape[1]):
+            weights.blend[row, s] += part * (parameters[row, s] - weights.blend[row, s])

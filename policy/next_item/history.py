@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from policy.arrays import Rows, Vectors
 from policy.compiled import inner_kernel, kernel
-from policy.next_item.layout import HISTORY, Records
+from policy.next_item.layout import HISTORY, LENGTH, Arrays, Records, row_of
 from policy.state import State, Table
 from schemas.joining import session_key
 
@@ -45,6 +46,18 @@ class Histories:
         if row := self.sessions.find(key):
             _merge(_row(self.users, self.users.touch(user_id)), _row(self.sessions, row))
             self.sessions.drop(key)
+
+
+@kernel
+def recall(arrays: Arrays, history: History) -> tuple[Rows, Vectors, float]:
+    """The history's items that are still there, their weights, and the pause before the latest."""
+    stored = history[0]
+    rows, weights, count = np.empty(LENGTH, np.intp), np.empty(LENGTH, np.float32), 0
+    for k in range(LENGTH):
+        rows[count], weights[count] = row_of(arrays, stored.serials[k]), stored.weights[k] / WEIGHT_UNIT
+        count += rows[count] > 0
+    pause = abs(float(stored.times[0]) - float(stored.times[1])) if stored.serials[1] else 0.0
+    return rows[:count], weights[:count], pause
 
 
 @kernel

@@ -8,8 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from policy.compiled import inner_kernel
+
 DIMENSION = 64  # of an embedding
 LENGTH = 64  # of a history
+REACH = 32  # pairs are counted, and read, this far back in a history
 DISLIKES = 32
 SIGNALS = 32  # the inputs of the blend
 HIDDEN = 32
@@ -26,8 +29,8 @@ Records = NDArray[Any]  # the `data` of a table
 Record = Any  # one of its rows
 
 
-def _pairs(name: str, slots: int) -> dict[str, Any]:
-    return {name: np.zeros(slots, np.uint32), f"{name}_weights": np.zeros(slots, np.float32)}
+def _pairs(name: str, slots: int, kinds: int) -> dict[str, Any]:
+    return {name: np.zeros(slots, np.uint32), f"{name}_counts": np.zeros((slots, kinds), np.float32)}
 
 
 ITEM = {
@@ -38,15 +41,13 @@ ITEM = {
     "first": 0.0,  # its first and latest interaction, as numbers among all
     "latest": 0.0,
     "trends": np.zeros(len(TREND_SPANS), np.float32),  # as of `latest`
-    **_pairs("before", 64),  # what its visitors had taken lately
-    **_pairs("after", 64),  # what they took next
+    **_pairs("before", 64, 2),  # what its visitors had taken lately
+    **_pairs("after", 32, 1),  # what they took next
 }
-WIDE = _pairs("before", 512)
+WIDE = _pairs("before", 512, 2)
 EMBEDDING = {
-    "source": np.zeros(DIMENSION, np.float32),  # as part of a history
-    "target": np.zeros(DIMENSION, np.float32),  # as the next item
-    "source_squares": np.float32(0),  # Adagrad's sums
-    "target_squares": np.float32(0),
+    "vectors": np.zeros((2, DIMENSION), np.float32),  # as part of a history, and as the next item
+    "squares": np.zeros(2, np.float32),  # Adagrad's sums
 }
 HISTORY = {
     "taken": np.uint32(0),  # how many items it has ever had
@@ -63,10 +64,6 @@ TOTALS = {
     "returning": 0.0,  # interactions by a visitor who had a history
     "repeats": 0.0,  # those among them on an item of that history
     "sample": np.zeros(SAMPLE, np.uint32),
-    "k": np.array(
-        [100, 0.05, 4, 0.5, 0.3, 0.05, 3, 0.02, 0.1, 0.01, 0, 0.9995, 50000, 2, 32, 48, 0, 0, 0.7, 1, 0.3, 1]
-        + [0] * 10
-    ),
 }
 
 # The columns of `Arrays.links`.
@@ -83,3 +80,10 @@ class Arrays(NamedTuple):
     weights: Records  # of one row
     rows: NDArray[np.int32]  # by serial: its row in `items`, which may since have passed to another item
     links: NDArray[np.int32]  # (items, 3): its rows in the other tables
+
+
+@inner_kernel
+def row_of(arrays: Arrays, serial: int) -> int:
+    """The item's row in `items`, or 0 once it has been removed."""
+    row = arrays.rows[serial] if serial < len(arrays.rows) else 0
+    return row if arrays.items[row].serial == serial else 0

@@ -4,149 +4,104 @@ import numpy as np
 
 from policy.arrays import Rows, Vectors
 from policy.compiled import kernel
-from policy.next_item import history, pairs, signals, training
-from policy.next_item.history import WEIGHT_UNIT, History
-from policy.next_item.layout import (
-    DIMENSION,
-    EMBEDDING_ROW,
-    FEATURES_ROW,
-    LENGTH,
-    SAMPLE,
-    TREND_SPANS,
-    Arrays,
-)
-from policy.next_item.training import Steps
+from policy.next_item import blend, embeddings, history, pairs, rivals, signals, trends
+from policy.next_item.embeddings import Steps
+from policy.next_item.history import WEIGHT_UNIT, Histories, History
+from policy.next_item.layout import EMBEDDED_FROM, FEATURES_ROW, REACH, WIDENED_FROM, Arrays
+from policy.next_item.tables import Tables
 from policy.next_item.vectors import log
+from schemas.log import Interaction
 
-SUCCESSORS = 3  # an item is counted in the `after` of this many before it
-
-
-@kernel
-def recall(arrays: Arrays, visitor: History) -> tuple[Rows, Vectors, float]:
-    """The history's items that are still there, their weights, and the pause before the latest."""
-    stored = visitor[0]
-    rows, weights, count = np.empty(LENGTH, np.intp), np.empty(LENGTH, np.float32), 0
-    for k in range(LENGTH):
-        row = signals.row_of(arrays, stored.serials[k])
-        if row:
-            rows[count], weights[count] = row, stored.weights[k] / WEIGHT_UNIT
-            count += 1
-    pause = abs(float(stored.times[0]) - float(stored.times[1])) if stored.serials[1] else 0.0
-    return rows[:count], weights[:count], pause
+_HEAVIEST = 4.0  # an interaction weighs its reward over the usual reward, within this factor of one
+_LATEST_TIME = 2**32 - 1
 
 
-@kernel
-def _features_of(arrays: Arrays, features: Vectors, rows: Rows) -> Vectors:
-    vectors = np.empty((len(rows), features.shape[1]), np.float32)
-    for n, row in enumerate(rows):
-        described = arrays.links[row, FEATURES_ROW]
-        for f in range(features.shape[1]):
-            vectors[n, f] = features[described, f]
-    return vectors
+class Learner:
+    """Learns interactions one at a time: it predicts each from the tables as they stand, and then counts it."""
+
+    def __init__(self, tables: Tables, histories: Histories) -> None:
+        self._tables, self._histories, self._steps = tables, histories, Steps.empty()
+
+    def learn(self, interaction: Interaction) -> None:
+        tables, item_id = self._tables, interaction.item_id
+        items, totals, row = tables.items, tables.totals.touch(), tables.items.touch(item_id)
+        if not (serial := int(items["serial"][row])):
+            tables.totals["serials"][totals] += 1
+            serial = items["serial"][row] = int(tables.totals["serials"][totals])
+        visitor = self._histories.touch(interaction.user_id, interaction.session_id)
+        if interaction.reward < 0:
+            items["dislikes"][row] += history.dislike(visitor, serial)
+            return
+
+        count = float(items["count"][row])
+        self._grow(item_id, row, count + 1)
+        tables.weights.touch()
+        arrays = tables.arrays()
+        rows, weights, pause = history.recall(arrays, visitor)
+        # One visitor's clicks on one item, however many, say no more about it than the first.
+        is_repeat, steps = row in rows.tolist(), 0
+        if not is_repeat:
+            items.touch_rows(rows[: pairs.SUCCESSORS])
+            if count:
+                drawn, expected = rivals.draw(arrays, rows, row)
+                if _blend_is_due(int(tables.totals["interactions"][totals])):
+                    blend.teach(arrays, self._signals(visitor, rows, weights, pause, drawn), expected)
+                if len(rows):
+                    steps = embeddings.plan_steps(arrays, rows, weights, drawn, expected, self._steps)
+                    tables.embeddings.touch_rows(self._steps.rows[:steps])
+        time = int(min(max(interaction.time, 0), _LATEST_TIME))
+        _count(arrays, visitor, rows, weights, row, is_repeat, time, interaction.reward, self._steps, steps)
+
+    def _signals(self, visitor: History, rows: Rows, weights: Vectors, pause: float, drawn: Rows) -> Vectors:
+        arrays, features = self._tables.arrays(), self._tables.features["vector"]
+        described = arrays.links[:, FEATURES_ROW]
+        own = features[described[rows[:REACH]]]
+        taste = signals.taste_of(arrays, rows, weights, own, int(visitor["taken"][0]), pause)
+        return signals.signals_of(arrays, taste, drawn, features[described[drawn]])[0]
+
+    def _grow(self, item_id: str, row: int, count: float) -> None:
+        """Gives an item the rows that its count has earned, and touches the wide one."""
+        tables = self._tables
+        if count >= EMBEDDED_FROM and not tables.embeddings.find(item_id):
+            tables.embeddings.touch(item_id)
+            embeddings.start(tables.arrays(), row)
+        if count >= WIDENED_FROM:
+            is_new = not tables.wide.find(item_id)
+            tables.wide.touch(item_id)
+            if is_new:
+                pairs.widen(tables.arrays(), row)
 
 
-@kernel
-def predict_and_teach(
-    arrays: Arrays, visitor: History, taken: int, features: Vectors, steps: Steps
-) -> tuple[int, Rows]:
-    """Teaches the shared weights, before the interaction is counted.
-
-    Returns the number of `steps` that embeddings are due, and the items whose `after` will change.
-    """
-    totals = arrays.totals[0]
-    k = totals.k
-    rows, weights, pause = recall(arrays, visitor)
-    count = 0
-    if arrays.items[taken].count > 0 and not (rows == taken).any():
-        taste = signals.taste(
-            arrays,
-            rows,
-            weights,
-            _features_of(arrays, features, rows[: signals.REACH]),
-            visitor[0].taken,
-            pause,
-        )
-        seed = totals.interactions * 8
-        if totals.interactions < k[12] or totals.interactions % int(k[13]) == 0:
-            rivals, expected = training.draw(arrays, rows, taken, int(k[14]), seed)
-            training.teach_blend(arrays, taste, rivals, expected, _features_of(arrays, features, rivals))
-        if len(rows):
-            rivals, expected = training.draw(arrays, rows, taken, int(k[15]), seed + 1)
-            count = training.teach_embeddings(
-                arrays, rows, weights, taste.query, rivals, expected, steps, 0, seed + 1
-            )
-            for replay in range(int(k[16])):
-                if len(rows) > 1:
-                    at = int(training.random(seed + 2 + replay, 4001) * (len(rows) - 1))
-                    if k[17] and replay % 2 == 0:
-                        at = 0
-                        earlier = np.empty(len(rows), np.intp)
-                        earlier[0] = taken
-                        n = 1 + int(training.random(seed + 2 + replay, 4002) * min(len(rows), k[17]))
-                        earlier[1:n] = rows[: n - 1]
-                        earlier, strengths, target = earlier[:n][::-1].copy(), weights[:n], rows[n - 1]
-                    else:
-                        earlier, strengths, target = rows[at + 1 :], weights[at + 1 :], rows[at]
-                    query = np.zeros(DIMENSION, np.float32)
-                    for n, row in enumerate(earlier):
-                        source = arrays.embeddings[arrays.links[row, EMBEDDING_ROW]].source
-                        for d in range(DIMENSION):
-                            query[d] += strengths[n] * arrays.weights[0].places[n, d] * source[d]
-                    rivals, expected = training.draw(arrays, rows, target, int(k[15]), seed + 2 + replay)
-                    a, b = k[28], k[29]
-                    count = training.teach_embeddings(
-                        arrays, earlier, strengths, query, rivals, expected, steps, count, seed + 2 + replay
-                    )
-                    k[28], k[29] = a, b
-    return count, rows[:SUCCESSORS]
+def _blend_is_due(interactions: int) -> bool:
+    """The blend has few parameters and a costly step. So it learns from each interaction at first, then every sixth."""
+    return interactions % min(1 + interactions // 10_000, 6) == 0
 
 
 @kernel
-def count_interaction(arrays: Arrays, visitor: History, taken: int, time: int, weight: float) -> None:
+def _count(
+    arrays: Arrays,
+    visitor: History,
+    rows: Rows,
+    weights: Vectors,
+    taken: int,
+    is_repeat: bool,
+    time: int,
+    reward: float,
+    steps: Steps,
+    step_count: int,
+) -> None:
     totals, item = arrays.totals[0], arrays.items[taken]
-    rows, weights, _ = recall(arrays, visitor)
-    repeated = (rows == taken).any()
+    usual = totals.reward if totals.reward else reward
+    weight = min(max(reward / usual, 1 / _HEAVIEST), _HEAVIEST)
+    totals.reward = usual * (1 + (weight - 1) * max(1 / (totals.interactions + 2), 1e-4))
     totals.returning += len(rows) > 0
-    totals.repeats += repeated
-    # One visitor's clicks on one item, however many, say no more about it than the first.
-    if not repeated:
-        serials, strengths = signals.before(arrays, taken)
-        for k in range(min(len(rows), signals.REACH)):
-            earlier, strength = arrays.items[rows[k]], weight * weights[k]
-            pairs.add(serials, strengths, earlier.serial, strength / (1 + k) ** totals.k[18])
-            if k < SUCCESSORS:
-                pairs.add(
-                    earlier.after, earlier.after_weights, item.serial, strength / (1 + k) ** totals.k[19]
-                )
-        now = totals.interactions
-        slot = now if now < SAMPLE else int(training.random(now * 8, 4095) * SAMPLE)
-        totals.sample[slot] = item.serial
+    totals.repeats += is_repeat
+    if not is_repeat:
+        embeddings.take_steps(arrays, steps, step_count)
+        pairs.count(arrays, rows, weights, taken, weight)
         if item.count == 0:
-            item.first = now
-        for trend, span in enumerate(TREND_SPANS):
-            item.trends[trend] = item.trends[trend] * np.exp((item.latest - now) / span) + 1
-        item.latest = now
+            item.first = totals.interactions
         item.count += weight
         item.depth += (0.5 * log(visitor[0].taken + 1) - 1 - item.depth) * weight / item.count
-        totals.interactions += 1
-    history.add(visitor, item.serial, time, round(weight * WEIGHT_UNIT))
-
-
-@kernel
-def start_embedding(arrays: Arrays, row: int) -> None:
-    embedding, serial = arrays.embeddings[arrays.links[row, EMBEDDING_ROW]], arrays.items[row].serial
-    k = arrays.totals[0].k
-    for d in range(DIMENSION):
-        embedding.source[d] = k[20] * (training.random(serial, 2048 + d) - 0.5)
-        embedding.target[d] = k[21] * embedding.source[d]
-
-
-@kernel
-def widen(arrays: Arrays, row: int) -> None:
-    """Moves an item's `before` to its new wide row."""
-    item = arrays.items[row]
-    serials, weights = signals.before(arrays, row)
-    for slot in range(len(item.before)):
-        if item.before[slot]:
-            pairs.add(serials, weights, item.before[slot], item.before_weights[slot])
-            item.before[slot], item.before_weights[slot] = 0, 0
+        trends.count(item, totals)
+    history.add(visitor, np.int64(item.serial), time, int(weight * WEIGHT_UNIT + 0.5))

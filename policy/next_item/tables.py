@@ -2,22 +2,19 @@
 
 import numpy as np
 
-from policy.arrays import grown
-from policy.next_item import blend, layout, signals
-from policy.next_item.layout import DIMENSION, LENGTH, Arrays
+from policy.arrays import Rows, grown
+from policy.next_item import blend, embeddings, layout, signals
+from policy.next_item.layout import Arrays
 from policy.state import State
 
 
 def _first_weights() -> dict[str, object]:
-    # Each dimension starts with its own memory, from the latest item alone to the whole history.
-    places = (1 - np.geomspace(0.7, 0.03, DIMENSION)) ** np.arange(LENGTH)[:, None]
-    places /= np.linalg.norm(places, axis=0)
-    places[places < 1e-3] = 0  # products with less would be subnormal numbers, which are slow
+    places = embeddings.first_place_weights()
     parameters = blend.first_parameters(signals.FIRST_WEIGHTS)
     return {
         "steps": 0,
-        "places": places.astype(np.float32),
-        "place_squares": np.zeros_like(places, np.float32),
+        "places": places,
+        "place_squares": np.zeros_like(places),
         "blend": parameters,
         "learning": parameters,
         "blend_squares": np.zeros_like(parameters),
@@ -53,6 +50,12 @@ class Tables:
             self._relink()
             self._gather()
         return self._arrays
+
+    def ids_of(self, serials: Rows) -> list[str]:
+        """Those of the items that are still there."""
+        rows, keys = self.arrays().rows, self.items.keys
+        found = [(serial, rows[serial]) for serial in serials.tolist() if 0 < serial < len(rows)]
+        return [key for serial, row in found if self.items["serial"][row] == serial and (key := keys[row])]
 
     def _gather(self) -> None:
         totals, weights = (table.data[table.read() :][:1] for table in (self.totals, self.weights))
