@@ -12,6 +12,7 @@ from numba import njit  # noqa: TID251
 
 logger = logging.getLogger(__name__)
 Function = TypeVar("Function", bound=Callable[..., Any])
+_ARITHMETIC: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
 
 
 def compiled(**options: Any) -> Callable[[Function], Function]:
@@ -31,18 +32,13 @@ def compiled(**options: Any) -> Callable[[Function], Function]:
 
 def kernel(function: Function) -> Function:
     """Compiles arithmetic. Sums may be regrouped for vector instructions, the same way in every run."""
-    return compiled(fastmath={"reassoc", "contract"}, error_model="numpy")(function)
+    return compiled(**_ARITHMETIC)(function)
 
 
 def inner_kernel(function: Function) -> Function:
     """A `kernel` for an inner loop, which allocates nothing. It is inlined, and counts no references to arrays."""
-    options = {
-        "fastmath": {"reassoc", "contract"},
-        "error_model": "numpy",
-        "forceinline": True,
-        "_nrt": False,
-    }
-    return njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)(function)  # type: ignore[no-any-return]
+    options = dict.fromkeys(("forceinline", "no_cpython_wrapper", "no_cfunc_wrapper"), True)
+    return njit(**(_ARITHMETIC | options | {"_nrt": False}))(function)  # type: ignore[no-any-return]
 
 
 @functools.cache

@@ -76,7 +76,8 @@ class Picks:
             top = np.concatenate([np.flatnonzero(values > least), np.flatnonzero(values == least)[:wanted]])
             rows, values = rows[top], values[top]
         order = np.argsort(-values, kind="stable")
-        return rows[order[values[order] != 0]]
+        best: Rows = rows[order[values[order] != 0]]
+        return best
 
     def _take(self, rows: Rows, count: int) -> None:
         self._taken.append(bitmaps.take(self._eligible, rows, count))

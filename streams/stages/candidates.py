@@ -1,6 +1,7 @@
 """Finds what a request may be shown: its own candidates or retrieved ones, and its pins."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -120,7 +121,8 @@ class CandidateFinder:
     def _cooling_down(self, request: Request, slate: SlateConfig, choice: Choice) -> list[str]:
         """Recent items count as clicks that were made just now."""
         item_ids = list(choice.visitor.recent_items) if slate.cooldown else []
-        for key in visitor_keys(request) or [None]:
+        keys: Sequence[str | None] = visitor_keys(request)
+        for key in keys or [None]:
             item_ids += self._user_cache.cooling_down(key, choice.time, slate)
         return item_ids
 
