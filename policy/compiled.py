@@ -6,13 +6,19 @@ Machine code is cached on disk where that can be written, and is otherwise compi
 import functools
 import logging
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from numba import njit  # noqa: TID251
 
 logger = logging.getLogger(__name__)
 Function = TypeVar("Function", bound=Callable[..., Any])
 _ARITHMETIC: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+_INLINED: dict[str, Any] = {
+    "forceinline": True,
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+    "_nrt": False,
+}
 
 
 def compiled(**options: Any) -> Callable[[Function], Function]:
@@ -37,8 +43,7 @@ def kernel(function: Function) -> Function:
 
 def inner_kernel(function: Function) -> Function:
     """A `kernel` for an inner loop, which allocates nothing. It is inlined, and counts no references to arrays."""
-    options = dict.fromkeys(("forceinline", "no_cpython_wrapper", "no_cfunc_wrapper"), True)
-    return njit(**(_ARITHMETIC | options | {"_nrt": False}))(function)  # type: ignore[no-any-return]
+    return cast(Function, njit(**_ARITHMETIC, **_INLINED)(function))
 
 
 @functools.cache

@@ -33,7 +33,8 @@ def first_parameters(weights: Vectors) -> Vectors:
 def score(parameters: Vectors, signals: Vectors) -> Vectors:
     """(items,) from (items, SIGNALS)."""
     hidden = np.maximum(signals @ parameters[:HIDDEN].T, 0)
-    return signals @ parameters[_SUM] + hidden @ parameters[_OUTPUT]
+    scores: Vectors = signals @ parameters[_SUM] + hidden @ parameters[_OUTPUT]
+    return scores
 
 
 def slopes(parameters: Vectors, signals: Vectors) -> Vectors:

@@ -1,7 +1,5 @@
 """What one interaction does to the tables."""
 
-import numpy as np
-
 from policy.arrays import Rows, Vectors
 from policy.compiled import kernel
 from policy.next_item import blend, embeddings, history, pairs, rivals, signals, trends
@@ -104,4 +102,4 @@ def _count(
         item.count += weight
         item.depth += (0.5 * log(visitor[0].taken + 1) - 1 - item.depth) * weight / item.count
         trends.count(item, totals)
-    history.add(visitor, np.int64(item.serial), time, int(weight * WEIGHT_UNIT + 0.5))
+    history.add(visitor, int(item.serial), time, int(weight * WEIGHT_UNIT + 0.5))

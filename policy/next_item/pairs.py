@@ -54,7 +54,7 @@ def _way_of(_: Any, address: Any, serial: Any) -> Any:
 def find(serials: Serials, serial: int) -> tuple[Any, Any]:
     """The serial's slot and 1, or 0 and 0."""
     start = _bucket(len(serials), serial)
-    way = _way_of(np.int64(serials.ctypes.data) + 4 * start, serial)  # type: ignore[call-arg]  # numba passes the first
+    way: int = _way_of(np.int64(serials.ctypes.data) + 4 * start, serial)  # type: ignore[call-arg]
     return np.uint64((start + way) * (way < _WAYS)), np.float32(way < _WAYS)
 
 

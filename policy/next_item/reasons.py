@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from policy.arrays import Vectors
+from policy.arrays import Rows, Vectors
 from policy.next_item import embeddings, signals
 from policy.next_item.layout import EMBEDDING_ROW, Arrays
 from policy.next_item.signals import DECAYS, EMBEDDINGS, LIKENESS, Taste
@@ -12,7 +12,7 @@ def contributions(
     arrays: Arrays,
     taste: Taste,
     own: Vectors,
-    rows: Vectors,
+    rows: Rows,
     vectors: Vectors,
     counts: Vectors,
     slopes: Vectors,

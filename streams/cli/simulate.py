@@ -9,16 +9,35 @@ from rich.table import Column, Table
 
 from schemas.errors import UserError
 from streams.cli import world_options as options
+from streams.cli.file_options import with_layout
+from streams.cli.logs import configure
 from streams.cli.options import ConfigOption, JsonOption, err, out, print_json
+from streams.cli.progress import progress_bars
+from streams.files.layout import Layout
+from streams.files.read import read_records
+from streams.offline.simulation.catalogue.compare import Backtest, backtest
+from streams.offline.simulation.catalogue.protocols import REQUESTS, ProtocolName
 from streams.offline.simulation.compare import chosen_policies, compare
+from streams.offline.simulation.report import Report
 from streams.offline.simulation.scenario import Scenario, default_world
-from streams.settings import load_config
 
 app = typer.Typer()
 
+_FOR_WORLDS = "world data posters click_model features dimension delay tag_sparsity seeds jobs html"
+
 
 @app.command()
+@with_layout
 def simulate(
+    context: typer.Context,
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(help="Your own items and interactions, to be predicted in place of a world's."),
+    ] = None,
+    protocol: Annotated[
+        ProtocolName,
+        typer.Option(help="With files: ask as the stream goes on, or for each user's last item."),
+    ] = "time-order",
     world: options.WorldOption = None,
     policy: Annotated[
         list[str] | None,
@@ -42,26 +61,47 @@ def simulate(
     ] = None,
     config_file: ConfigOption = None,
     json: JsonOption = False,
+    *,
+    layout: Layout,
 ) -> None:
-    """Compare policies in a world whose truth is known."""
-    config = load_config(config_file)
+    """Compare policies in a world whose truth is known, or on your own interactions."""
+    config = configure(config_file)
+    policies = chosen_policies(config, policy or [])
+    if files:
+        _refuse_world_options(context)
+        records = read_records(files, layout)
+        with progress_bars() as progress:
+            result = backtest(config, policies, records, protocol, rounds or REQUESTS, first_seed, progress)
+        _print_report(result, json)
+        return
+    if layout != Layout() or protocol != "time-order":
+        raise UserError("--protocol and the options for tables need files, as in `simulate ratings.csv`")
     world = world or default_world(data, click_model)
     scenario = Scenario(world, data, posters, click_model, features, dimension, rounds, delay, tag_sparsity)
-    policies = chosen_policies(config, policy or [])
     if html and (html.is_dir() or not html.parent.is_dir()):
         raise UserError(f"--html: cannot write {html}; name a file in a folder that exists")
     report = compare(scenario, config, policies, list(range(first_seed, first_seed + seeds)), jobs)
-    if json:
-        print_json(report.json())
-    else:
-        out.print(report.caption, soft_wrap=True)
-        _print_table(*report.table())
+    _print_report(report, json)
     if html:
         try:
             html.write_text(report.html(), encoding="utf-8")
         except OSError as error:
             raise UserError(f"--html: cannot write {html}: {error.strerror}") from None
         err.print(f"Wrote {html}", soft_wrap=True)
+
+
+def _refuse_world_options(context: typer.Context) -> None:
+    for name in _FOR_WORLDS.split():
+        if (source := context.get_parameter_source(name)) and source.name == "COMMANDLINE":
+            raise UserError(f"--{name.replace('_', '-')} is for worlds; drop it, or the files")
+
+
+def _print_report(report: Report | Backtest, json: bool) -> None:
+    if json:
+        print_json(report.json())
+    else:
+        out.print(report.caption, soft_wrap=True)
+        _print_table(*report.table())
 
 
 def _print_table(header: list[str], *rows: list[str]) -> None:

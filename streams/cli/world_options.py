@@ -40,7 +40,7 @@ DimensionOption = Annotated[
 ]
 RoundsOption = Annotated[
     int | None,
-    typer.Option(min=1, max=10_000_000, help="Visits in a run; by default the world's own number."),
+    typer.Option(min=1, max=10_000_000, help="Visits in a run; by default the world's own number, or 4,000."),
 ]
 DelayOption = Annotated[
     float, typer.Option(parser=_duration, metavar="DURATION", help="The mean delay of feedback, such as 30m.")

@@ -86,3 +86,31 @@ def test_a_mistake_is_one_line(slateloop, line, message):
     code, out, err = slateloop(line)
     assert (code, out, err.count("\n")) == (2, "", 1)
     assert message in err
+
+
+@pytest.mark.parametrize("protocol", ["time-order", "last-out"])
+def test_ones_own_ratings_are_predicted_better_than_by_popularity(slateloop, tmp_path, protocol):
+    films = write_films(tmp_path, users=80)
+    code, output, _ = slateloop(
+        "simulate --json --protocol", protocol, films / "movies.csv", films / "ratings.csv"
+    )
+    result = json.loads(output)
+    assert (code, result["items"], result["interactions"]) == (0, 120, 80 * 15)
+    assert result["requests"] == (240 if protocol == "time-order" else 80)
+    ours, popularity = result["policies"]["main"], result["baselines"]["popularity"]
+    assert ours["hit_rate"]["mean"] > 1.5 * popularity["hit_rate"]["mean"] > 0
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("ratings.csv --world feed", "--world is for worlds"),
+        ("--protocol last-out", "need files"),
+        ("movies.csv", "the files hold no clicks"),
+    ],
+)
+def test_files_and_worlds_are_not_mixed_up(slateloop, tmp_path, monkeypatch, line, message):
+    monkeypatch.chdir(write_films(tmp_path))
+    code, output, error = slateloop(f"simulate {line}")
+    assert (code, output) == (2, "")
+    assert message in error

@@ -1,0 +1,1 @@
+"""Accuracy on whole catalogues, beside other recommenders."""

@@ -1,0 +1,1 @@
+"""Recommending from a whole catalogue, scored on what real people took next."""
