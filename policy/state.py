@@ -25,6 +25,8 @@ _SHARED_KEY = ""
 
 
 class Row(NamedTuple):
+    """One row of a table, as a checkpoint stores it."""
+
     table: str
     key: str
     data: bytes | None  # None when it was dropped

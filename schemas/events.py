@@ -46,6 +46,8 @@ SEEN = "seen"
 
 
 class _Model(BaseModel):
+    """The base of all events, which ignores unknown fields."""
+
     model_config = ConfigDict(extra="ignore", defer_build=True)
 
 
@@ -163,11 +165,15 @@ class TagEvent(_Model):
 
 
 class CloudTag(_Model):
+    """One reason for an item, with its size in the cloud."""
+
     tag: str
     weight: float
 
 
 class SlateItem(_Model):
+    """One item of a decision, with its probability and reasons."""
+
     item_id: Id
     position: Annotated[int, Field(ge=1, le=limits.CANDIDATES)] | None = Field(
         default=None, description="From 1"
@@ -231,6 +237,8 @@ class Decision(_Model):
 
 
 class OutcomeItem(_Model):
+    """What one impression earned."""
+
     item_id: Id
     position: int
     reward: float
@@ -252,12 +260,16 @@ class Outcome(_Model):
 
 
 class TopicSource(_Model):
+    """Where in Kafka a rejected record was read."""
+
     topic: str
     partition: int
     offset: int
 
 
 class FileSource(_Model):
+    """Where in a file a rejected record was read."""
+
     file: str
     line: int
 

@@ -20,6 +20,8 @@ INPUTS: dict[str, tuple[Stream, ...]] = {
 
 @dataclass(frozen=True)
 class Servers:
+    """Open connections to Kafka and the database, with the configuration."""
+
     config: Config
     database: Database
     cluster: Cluster
@@ -33,8 +35,8 @@ class Servers:
     def spans(self, *streams: Stream) -> dict[Partition, tuple[int, int]]:
         """The first offset and the end of each partition, as `scan` takes them."""
         partitions = self.partitions(*streams)
-        firsts, ends = self.cluster.first_offsets(partitions), self.cluster.end_offsets(partitions)
-        return {at: (firsts[at], ends[at]) for at in partitions}
+        starts, ends = self.cluster.first_offsets(partitions), self.cluster.end_offsets(partitions)
+        return {at: (starts[at], ends[at]) for at in partitions}
 
     @property
     def log(self) -> Partition:

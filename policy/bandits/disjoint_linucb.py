@@ -13,6 +13,8 @@ from policy.state import State
 
 
 class DisjointLinUcbParameters(Forgetful):
+    """The keys of a policy of kind `disjoint_linucb`."""
+
     alpha: Alpha = 0.1
     regularization: Regularization = 0.1
 

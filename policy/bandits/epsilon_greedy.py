@@ -9,6 +9,8 @@ from schemas.fields import Reward
 
 
 class EpsilonGreedyParameters(Forgetful):
+    """The keys of a policy of kind `epsilon_greedy`."""
+
     initial_value: Reward = 0.25
 
 

@@ -20,6 +20,8 @@ EXACT = 32
 
 
 class HybridLinUcbParameters(Forgetful):
+    """The keys of a policy of kind `hybrid_linucb`."""
+
     alpha: Alpha = 0.1
     regularization: Regularization = 10.0
     interactions: int = Field(256, ge=1, le=4096)

@@ -9,6 +9,8 @@ from policy.state import State
 
 
 class LinearEpsilonGreedyParameters(Forgetful):
+    """The keys of a policy of kind `linear_epsilon_greedy`."""
+
     regularization: Regularization = 0.1
 
 

@@ -9,6 +9,8 @@ from policy.state import State
 
 
 class LinUcbParameters(Forgetful):
+    """The keys of a policy of kind `linucb`."""
+
     alpha: Alpha = 0.1
     regularization: Regularization = 1.0
 

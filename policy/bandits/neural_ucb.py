@@ -24,6 +24,8 @@ _OUTLIER = 10  # targets are cut off at this many times the scale of rewards
 
 
 class NeuralUcbParameters(Forgetful):
+    """The keys of a policy of kind `neural_ucb`."""
+
     alpha: Alpha = 0.1
     regularization: Regularization = 1.0
     learning_rate: float = Field(0.01, gt=0, le=1)

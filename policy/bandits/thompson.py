@@ -15,6 +15,8 @@ logger = logging.getLogger(__name__)
 
 
 class ThompsonParameters(Forgetful):
+    """The keys of a policy of kind `thompson`."""
+
     prior_successes: float = Field(1.0, ge=1e-3, le=1e9)  # the survey's α
     prior_failures: float = Field(100.0, ge=1e-3, le=1e9)  # β
 

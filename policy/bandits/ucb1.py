@@ -16,6 +16,8 @@ _FORGOTTEN = 0.01  # an item whose impressions have faded below this is new agai
 
 
 class Ucb1Parameters(Forgetful):
+    """The keys of a policy of kind `ucb1`."""
+
     alpha: Alpha = 1.0
     initial_value: Reward = 1.0
 

@@ -7,6 +7,8 @@ from policy.base import Feedback, Parameters, Policy, Query
 
 
 class Uniform(Policy[Parameters]):
+    """Gives every candidate the same score, so slates are drawn at random."""
+
     def score(self, query: Query) -> Floats:
         return np.zeros(len(query.candidates))
 

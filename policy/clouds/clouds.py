@@ -31,6 +31,8 @@ class CloudRules:
 
 
 class Clouds:
+    """Learns who uses which tags on what, and draws the cloud of each item in a slate."""
+
     def __init__(self, state: State, policy: Policy[Any]) -> None:
         self._policy = policy
         self._has_tag_model = type(policy).tag_affinity is not Policy.tag_affinity

@@ -34,6 +34,8 @@ BatchSolve = Callable[[Any, History, Vectors], Floats]
 
 @dataclass(frozen=True)
 class Subject:
+    """A kind of policy with its parameters, as the checks build it."""
+
     kind: str
     parameters: Mapping[str, Any] = field(default_factory=dict)
     updates: int = 3_000  # nearly collinear ones

@@ -31,6 +31,8 @@ class Impressions(NamedTuple):
 
 
 class _Sums(NamedTuple):
+    """What one decision adds to each estimator."""
+
     impressions: float
     weights: float
     weighted_rewards: float
@@ -43,6 +45,8 @@ class _Sums(NamedTuple):
 
 @dataclass(frozen=True)
 class Evaluation:
+    """What a log says of one policy's reward, and how far that can be trusted."""
+
     estimates: dict[str, Interval]  # of the reward per impression
     effective_sample_size: float
     mean_weight: float
@@ -50,6 +54,8 @@ class Evaluation:
 
 
 class OffPolicy:
+    """Adds up logged decisions, weighted by how likely another policy was to make them."""
+
     def __init__(self, clip: float | None = None) -> None:
         self._clip = clip
         self._sums = array("d")  # a `_Sums` per decision

@@ -20,12 +20,16 @@ Verdict = Literal["too early", "no difference yet", "better", "worse"]
 
 
 class Interval(NamedTuple):
+    """An estimate and its bounds."""
+
     value: float
     low: float
     high: float
 
 
 class Lift(NamedTuple):
+    """How a group's reward rate differs from the control's."""
+
     verdict: Verdict
     difference: Interval | None = None  # in reward per impression
     relative: Interval | None = None  # 0.1 is 10% more. None unless the control's rate is clearly above zero

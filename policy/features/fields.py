@@ -65,12 +65,16 @@ def as_time(value: FeatureValue) -> float | None:
 
 
 class _Field(BaseModel):
+    """One named feature, and the way that it is encoded."""
+
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     name: str
 
 
 class _Vocabulary(_Field):
+    """A field with a coordinate for each of its known values."""
+
     values: tuple[str, ...]  # commonest first
 
     @cached_property

@@ -20,6 +20,8 @@ _LEAST_SIZE = 8
 
 @dataclass
 class FittedFeatures(FeatureSet):
+    """Makes vectors from fields whose kinds and vocabularies were fitted on a history."""
+
     key: str
     network: NetworkSpec | None
     user_fields: Fields

@@ -40,6 +40,8 @@ _YEARS_PER_KNOT = 20
 
 
 class HashedFeatures(FeatureSet):
+    """Makes vectors from any metadata, as sums of hashed directions."""
+
     def __init__(self, key: str, sizes: Sizes, network: NetworkSpec | None = None) -> None:
         self.key, self.sizes, self.network = key, sizes, network
 

@@ -45,6 +45,8 @@ _TIME_NAME = re.compile(r"(?i:time|date|created|updated|joined|published|_at$|(^
 
 @dataclass(frozen=True)
 class Finding:
+    """The field that was inferred for one name, or why there is none."""
+
     name: str
     field: DeclaredField | None
     why_ignored: str = ""

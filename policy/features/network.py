@@ -4,6 +4,8 @@ from pydantic import BaseModel, ConfigDict
 
 
 class NetworkSpec(BaseModel):
+    """An image network and its weights."""
+
     model_config = ConfigDict(frozen=True)
 
     model: str  # torchvision's name

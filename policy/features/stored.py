@@ -21,6 +21,8 @@ _ENCODERS = ("user_encoder", "item_encoder", "image_encoder")
 
 
 class _Description(BaseModel):
+    """All of a feature set but its arrays."""
+
     format: Literal[1] = 1
     sizes: Sizes
     network: NetworkSpec | None

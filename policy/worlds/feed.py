@@ -83,6 +83,8 @@ class Feed(World):
 
 
 class _FeedVisit(Visit):
+    """A look at the feed, answered by the click model."""
+
     def __init__(self, world: Feed, number: int, user: int, pool: list[str], luck: Floats) -> None:
         super().__init__(world, number, world.audience.users[user].user_id, pool, given=False)
         self._audience = world.audience

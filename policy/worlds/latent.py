@@ -51,6 +51,8 @@ class LatentWorld(World):
 
 
 class _LatentVisit(Visit):
+    """A round of the simulation, answered by the hidden vectors and noise."""
+
     def __init__(self, world: LatentWorld, number: int, user: int, offered: list[str], noise: Floats) -> None:
         super().__init__(world, number, str(user), offered)
         self._world = world

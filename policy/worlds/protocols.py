@@ -67,6 +67,8 @@ class OneAmongMany(World):
 
 
 class _LikeVisit(Visit):
+    """An offer of one item that the user liked among others."""
+
     def __init__(self, world: OneAmongMany, number: int, user: int, item: int, offered: list[str]) -> None:
         data = world.data
         super().__init__(world, number, data.users[user].user_id, offered)
@@ -121,6 +123,8 @@ class _Shelf:
 
 
 class _RatedVisit(Visit):
+    """An offer of the rated items that the user has not been shown yet."""
+
     def __init__(self, world: RatedItems, number: int, user: int, shelf: _Shelf) -> None:
         super().__init__(world, number, world.data.users[user].user_id, list(shelf.left))
         self._world = world

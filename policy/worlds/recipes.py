@@ -74,6 +74,8 @@ class Recipes(World):
 
 
 class _RecipeVisit(Visit):
+    """A look at the recipes, answered by the visitor's tastes."""
+
     def __init__(self, world: Recipes, number: int, user: int, rng: np.random.Generator) -> None:
         super().__init__(world, number, f"visitor-{user}", list(world.recipes), given=False)
         self._world = world

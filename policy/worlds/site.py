@@ -92,6 +92,8 @@ class Site(World):
 
 
 class _SiteVisit(Visit):
+    """A look at the home page, with less attention for lower positions."""
+
     def __init__(self, world: Site, number: int, user: int, pool: list[str], luck: Floats) -> None:
         super().__init__(world, number, f"visitor-{user}", pool, given=False)
         self.attention = world.attention

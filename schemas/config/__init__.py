@@ -26,6 +26,8 @@ PlacementName = PolicyName
 
 
 class Config(Section):
+    """A whole configuration file."""
+
     kafka: KafkaConfig = KafkaConfig()
     database: DatabaseConfig = DatabaseConfig()
     slate: SlateConfig = SlateConfig()

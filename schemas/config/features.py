@@ -40,6 +40,8 @@ LocalPath = Annotated[Path, AfterValidator(_beside_the_configuration)]
 
 
 class ImageConfig(Section):
+    """`[features.image]`: the network that embeds pictures, and where they may be fetched from."""
+
     model: str = "efficientnet_b0"
     weights: LocalPath | None = None
     root: LocalPath | None = None
@@ -53,6 +55,8 @@ class ImageConfig(Section):
 
 
 class FeaturesConfig(Section):
+    """`[features]`: the sizes of vectors, and what goes into them."""
+
     user_size: int = Field(default=32, ge=8, le=256)
     item_size: int = Field(default=64, ge=8, le=512)
     image: ImageConfig | None = None

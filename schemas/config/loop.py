@@ -66,6 +66,8 @@ class PlacementConfig(SlateConfig):
 
 
 class JoinConfig(Section):
+    """`[join]`: how long a slate waits for clicks, and what they earn."""
+
     window: Period = 600.0
     late: Duration = 86400.0
     max_future: Duration = 300.0
@@ -80,12 +82,16 @@ class JoinConfig(Section):
 
 
 class CloudsConfig(Section):
+    """`[clouds]`: which tags may be shown as reasons."""
+
     blocklist: tuple[str, ...] = ()
     min_taggers: int = Field(default=1, ge=1)
     suggestions: bool = True
 
 
 class ExperimentConfig(Section):
+    """`[experiment]`: how users are split between policies."""
+
     salt: str = "slateloop"
 
 

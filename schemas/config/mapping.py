@@ -14,6 +14,8 @@ _TABLES = ("features", "context", "items")
 
 
 class MappingConfig(Section):
+    """`[mapping]`: where each field of each kind of event is found in the platform's records."""
+
     item: FieldMapping = {}
     user: FieldMapping = {}
     request: FieldMapping = {}

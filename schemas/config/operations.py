@@ -16,6 +16,8 @@ _SHORTEST_TOKEN = 16
 
 
 class WorkerConfig(Section):
+    """`[worker]`: caches, checkpoints, snapshots and probes."""
+
     log_format: LogFormat = "text"
     cached_users: int = Field(default=100_000, ge=1)
     checkpoint_every: Period = 0.4
@@ -27,6 +29,8 @@ class WorkerConfig(Section):
 
 
 class ServeConfig(Section):
+    """`[serve]`: where the gateway and the dashboard listen, and who may use them."""
+
     host: str = "127.0.0.1"
     port: Port = 8080
     token: SecretStr | None = None

@@ -32,6 +32,8 @@ _BROKER = re.compile(
 
 
 class KafkaConfig(Section):
+    """`[kafka]`: the cluster, its credentials and the topics."""
+
     bootstrap: str = "localhost:9092"
     prefix: TopicName = "slateloop"
     topics: dict[str, TopicName] = {}
@@ -88,5 +90,7 @@ class KafkaConfig(Section):
 
 
 class DatabaseConfig(Section):
+    """`[database]`: where the state is kept."""
+
     url: SecretStr = SecretStr("postgresql://slateloop@localhost:5432/slateloop")
     schema_name: str | None = Field(default=None, alias="schema", pattern=r"^[a-z_][a-z0-9_]{0,62}$")

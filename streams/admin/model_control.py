@@ -24,6 +24,8 @@ _ROLLBACK = "rollback to"
 
 
 class Restart(NamedTuple):
+    """The model that a policy goes on from after a rollback or a resume."""
+
     live: StoredModel
     skipped: tuple[float, float] | None  # the times of the decisions that it will not learn from
 

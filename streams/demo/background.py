@@ -13,6 +13,8 @@ _STOP_WITHIN = 30.0
 
 
 class BackgroundWorker(threading.Thread):
+    """Runs a worker with every role on a thread."""
+
     def __init__(self, config: Config) -> None:
         super().__init__(name="worker", daemon=True)
         self.worker = Worker(config)

@@ -21,6 +21,8 @@ _DELIVERED_WITHIN = 60.0
 
 
 class Totals(NamedTuple):
+    """What the demo's slates have earned so far."""
+
     decisions: int = 0
     impressions: int = 0
     reward: float = 0.0
@@ -28,6 +30,8 @@ class Totals(NamedTuple):
 
 
 class Platform:
+    """Plays a site that uses Slateloop over Kafka."""
+
     def __init__(self, servers: Servers) -> None:
         kafka = servers.config.kafka
         self.totals = Totals()

@@ -117,7 +117,7 @@ class Demo:
                 # After a pause, the rate is resumed and not made up for.
                 next_at = max(next_at, time.monotonic() - 0.1) + 1 / script.visits_per_second
                 platform.request(event)
-            else:
+            elif isinstance(event, ItemEvent | UserEvent):
                 self._introduce(event)
                 announced += 1
 

@@ -52,6 +52,8 @@ def show_result(console: Console, demo: Demo) -> None:
 
 
 class _Picture:
+    """Draws the demo's progress and a few slates, for a terminal."""
+
     def __init__(self, live: Live) -> None:
         self._live = live
         self._slates: list[Decision] = []
@@ -79,6 +81,8 @@ class _Picture:
 
 
 class _Lines:
+    """Prints the demo's progress line by line, for a pipe or a file."""
+
     def __init__(self, console: Console) -> None:
         self._console = console
         self._last, self._printed = Totals(), 0

@@ -25,6 +25,8 @@ _SLOW_MACHINE_SECONDS = 25.0
 
 @dataclass(frozen=True)
 class Script:
+    """The world of one demo, and its length and pace."""
+
     title: str
     world: World
     visits: int

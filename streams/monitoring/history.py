@@ -6,6 +6,8 @@ _HOUR, _DAY = 3600, 86400
 
 
 class Span(NamedTuple):
+    """A range of time that the dashboard offers."""
+
     seconds: int
     width: int  # of the buckets and samples that it is drawn from
 

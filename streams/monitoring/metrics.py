@@ -15,6 +15,8 @@ from streams.monitoring.watcher import Watcher
 
 
 class LoopMetrics(Collector):
+    """Gives Prometheus the watcher's latest look."""
+
     def __init__(self, config: Config, watcher: Watcher) -> None:
         self._config, self._watcher = config, watcher
 

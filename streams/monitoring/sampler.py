@@ -25,11 +25,15 @@ _COUNTED: tuple[Stream, ...] = ("items", "users", "requests", "decisions", "clic
 
 
 class Outage(NamedTuple):
+    """A server that cannot be reached, and why."""
+
     server: str  # "kafka" or "database"
     reason: str
 
 
 class Lag(NamedTuple):
+    """How far one stage is behind on one partition."""
+
     stage: str
     topic: str
     partition: int
@@ -62,6 +66,8 @@ class Look:
 
 
 class Sampler:
+    """Reads the state of the loop from Kafka and the database."""
+
     def __init__(self, servers: Servers) -> None:
         self._servers = servers
         self._arrivals = Arrivals(self._timestamps)

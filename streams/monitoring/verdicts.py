@@ -14,6 +14,8 @@ _MISSED_CLICKS, _FIRST_CLICK_WITHIN = 50, 5000
 
 
 class Verdict(NamedTuple):
+    """The answer to one question, as `status` and the dashboard show it."""
+
     level: Literal["good", "idle", "warning", "bad"]
     headline: str
     detail: str
@@ -118,7 +120,7 @@ def notices(config: Config, look: Look) -> list[str]:
     if pool := max((pulse.thin_pool for pulse in look.pulses), default=0):
         found.append(
             f"The pool has {pool:,} items and a request samples only {config.slate.candidates:,}, so it seldom meets "
-            "the best ones. Raise slate.candidates, set slate.max_item_age, or send candidates with each request."
+            'the best ones. Set slate.retrieval = "auto", raise slate.candidates or set slate.max_item_age.'
         )
     for report in look.experiments:
         if report["until"] is None and report["sample_ratio"]["mismatch"]:

@@ -33,6 +33,8 @@ _SAMPLE = 2000
 
 @dataclass(frozen=True)
 class Fit:
+    """A fitted feature set, and what it left out."""
+
     features: FittedFeatures
     ignored: dict[str, list[Finding]]  # of the "user" and the "item"
     embeddings: int  # that its projection was fitted on

@@ -15,6 +15,8 @@ from streams.stages.intake import BadRecord, present
 
 
 class Featurizer:
+    """Turns item and user events into entries of the log, with a vector for each feature set."""
+
     def __init__(self, feature_sets: Iterable[FeatureSet]) -> None:
         self.feature_sets = {features.key: features for features in feature_sets}
 

@@ -31,6 +31,8 @@ _IDLE = 0.25
 
 
 class ImageWorker:
+    """Fetches and embeds items' pictures, and commits the embeddings to the log."""
+
     def __init__(self, servers: Servers, config: ImageConfig) -> None:
         """Loads the configured network and those of the sets in use, or raises `UserError`."""
         self._database, self._config = servers.database, config

@@ -15,6 +15,8 @@ HEALTH = "/healthz"
 
 
 class CannotListen(UserError):
+    """The address is taken or not allowed."""
+
     def __init__(self, message: str, errno: int | None) -> None:
         super().__init__(message)
         self.errno = errno

@@ -18,6 +18,7 @@ from policy.model import Model
 from schemas.log import Interaction, Item, Tagging
 from streams.stages.learn import LogCursor
 from tests.support.chaos import Chaos
+from tests.support.distance import distant
 from tests.support.live import Live
 from tests.support.servers import require_stack, tables_for
 from tests.support.traffic import SLATE, Traffic
@@ -46,8 +47,12 @@ def stack(tmp_path):
 @pytest.mark.timeout(900 + 120 * FAULTS)
 def test_nothing_is_lost_or_doubled(stack, tmp_path):
     rng = random.Random(SEED)
-    with Live(tmp_path, tables_for(Addresses(stack.kafka.address, stack.postgres.url)), TABLES) as live:
-        chaos, traffic = Chaos(live, stack, rng), Traffic(live.config, SEED)
+    with (
+        distant(Addresses(stack.kafka.address, stack.postgres.url), round_trip=0) as network,
+        Live(tmp_path, tables_for(network.addresses), TABLES) as live,
+    ):
+        traffic = Traffic(live.config, SEED, one_users_slates=20_000 if FAULTS else 1000)
+        chaos = Chaos(live, stack, network, traffic, rng)
         names = []
         while len(names) < max(FAULTS, 1):
             names += rng.sample(sorted(chaos.faults), len(chaos.faults))
@@ -61,7 +66,7 @@ def test_nothing_is_lost_or_doubled(stack, tmp_path):
         traffic.finish()
         live.servers.database.close()
         status = chaos.until(lambda: at_rest(live.status()), "all windows to close")
-        print(f"{traffic.requests} requests, {len(live.workers)} workers: {status}")
+        print(f"{len(traffic.rewards) // SLATE} requests, {len(live.workers)} workers: {status}")
 
         learned = status["policies"]["main"]
         assert (learned["impressions"], learned["reward"]) == (

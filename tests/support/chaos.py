@@ -10,6 +10,8 @@ import psycopg
 from confluent_kafka.admin import AdminClient, NewPartitions
 
 from infra.stack.programs import postgres_folder
+from tests.support.distance import CLOUD
+from tests.support.traffic import STEADY_RATE
 from tests.support.tripwires import STEPS
 from tests.support.waiting import wait_until
 
@@ -19,18 +21,22 @@ PATIENCE = 240
 class Chaos:
     """It keeps `size` workers running, as a supervisor would. Each fault returns once it has happened."""
 
-    def __init__(self, live, stack, rng, size=2):
+    def __init__(self, live, stack, network, traffic, rng, size=2):
         self.live, self.stack, self.rng, self.size = live, stack, rng, size
+        self.network, self.traffic = network, traffic
         self.wires = live.folder / "tripwires"
         self.wires.mkdir()
         self.faults = {f"kill -9 {step}": partial(self._kill_at, step) for step in STEPS} | {
             "kill -9": lambda: self._any_worker().kill(),
             "SIGTERM": lambda: live.stop_worker(self._any_worker()),
             "SIGSTOP in the join's transaction": partial(self._stall_at, "join-before-commit"),
+            "SIGSTOP inside COPY": partial(self._stall_at, "join-inside-copy"),
             "SIGSTOP between checkpoints": partial(self._stall_at, "learn-after-commit"),
             "a third worker joins and leaves": self._third_worker,
             "a broker restart": self._restart_kafka,
             "a Postgres restart": self._restart_postgres,
+            "distant servers under steady requests": self._move_away,
+            "one user who does everything": self._one_user,
             "a refused write": self._refuse_write,
             "added partitions": self._add_partitions,
             "a restored backup": self._restore_backup,
@@ -101,6 +107,33 @@ class Chaos:
         before = sum(cluster.end_offsets(partitions).values())
         wait_until(lambda: sum(cluster.end_offsets(partitions).values()) > before + 60, "decisions", PATIENCE)
         self.stack.postgres.start()
+
+    def _move_away(self):
+        self._all_ready()
+        usual = self.traffic.rate
+        self.network.round_trip, self.traffic.rate = CLOUD, STEADY_RATE
+        for _ in range(3):
+            self.await_progress()
+        self.network.round_trip, self.traffic.rate = 0, usual
+
+    def _one_user(self):
+        """Their clicks have no request id, so each is looked up among all of their slates."""
+        clicks = self.traffic.send_one_users_slates()
+        self._await_read("requests", "decide")
+        self._await_read("decisions", "join")
+        self.traffic.send_now(clicks)
+        self._await_read("clicks", "join")
+
+    def _await_read(self, stream, reader):
+        """Until the reader has read all that the stream holds now."""
+        ends = self.live.servers.cluster.end_offsets(self.live.servers.partitions(stream))
+        query = f"SELECT topic, partition, next_offset FROM offsets WHERE reader = '{reader}'"
+
+        def is_read():
+            offsets = {(topic, partition): offset for topic, partition, offset in self._sql(query)}
+            return all(offsets.get(at, 0) >= end for at, end in ends.items())
+
+        self.until(is_read, f"{reader} to read the {stream}")
 
     def _refuse_write(self):
         table, victims = self.rng.choice(["slates", "model_rows", "outbox", "offsets"]), self.running()

@@ -18,10 +18,10 @@ STEADY_RATE = 190
 class Traffic(threading.Thread):
     """Each request names just enough candidates to fill its slate, so no decision need be read to click on it."""
 
-    def __init__(self, config, seed, rate=30):
+    def __init__(self, config, seed, rate=30, one_users_slates=1000):
         super().__init__(daemon=True)
         self._config, self._rng, self.rate = config, random.Random(seed), rate
-        self._failures = []
+        self._one_users_slates, self._failures = one_users_slates, []
         self._producer = Producer(
             {
                 "bootstrap.servers": config.kafka.bootstrap,
@@ -55,6 +55,36 @@ class Traffic(threading.Thread):
         for _, stream, value in sorted(self._later):
             self._produce(stream, value)
         assert self._producer.flush(120) == 0 and not self._failures, self._failures
+
+    def send_one_users_slates(self):
+        """Sends many requests of a new user. Returns a click on every fifth slate, which names only the user."""
+        user_id, count = f"bot{len(self.rewards)}", self._one_users_slates
+        began, requests, clicks = time.time() - 0.01 * count, [], []
+        for number in range(count):
+            request_id, at = f"{user_id}-{number}", began + 0.01 * number
+            shown = [f"i{(number + place) % ITEMS}" for place in range(SLATE)]
+            requests.append(
+                {
+                    "type": "request",
+                    "request_id": request_id,
+                    "user_id": user_id,
+                    "candidates": shown,
+                    "time": at,
+                }
+            )
+            self.rewards.update({(request_id, item_id): 0 for item_id in shown})
+            if number % 5 == 0:
+                self.rewards[request_id, shown[0]] = 1
+                clicks.append({"type": "click", "user_id": user_id, "item_id": shown[0], "time": at + 0.005})
+        self.send_now(requests)
+        return clicks
+
+    def send_now(self, events):
+        for event in events:
+            topic = self._config.kafka.topic(STREAM_OF_TYPE[event["type"]])
+            self._producer.produce(topic, json.dumps(event).encode(), event["user_id"])
+        # `flush` waits for an empty queue, which the steady traffic leaves now and then.
+        assert self._producer.flush(120) == 0
 
     def _visit(self, now):
         rng, window = self._rng, self._config.join.window

@@ -10,6 +10,8 @@ import signal
 import threading
 from pathlib import Path
 
+import psycopg
+
 from streams.cli.main import main
 from streams.runtime import sequencer, transaction
 from streams.tasks import decide, learn
@@ -17,6 +19,7 @@ from streams.tasks import decide, learn
 # The step, with the function that it follows and the thread that it is on.
 STEPS = {
     "featurize-before-commit": (transaction, "save_commit", "featurize"),
+    "join-inside-copy": (psycopg.Copy, "set_types", "join"),
     "join-before-commit": (transaction, "save_commit", "join"),
     "before-publishing": (sequencer, "take_from_outbox", ""),
     "after-the-log": (sequencer.Sequencer, "_publish_log", ""),

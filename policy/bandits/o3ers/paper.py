@@ -26,6 +26,8 @@ _BOUND = 1e6
 
 
 class Paper(Policy[O3ersParameters]):
+    """O³ERS as published: alternating ridge regressions for each user and item."""
+
     def __init__(self, parameters: O3ersParameters, sizes: Sizes, state: State) -> None:
         super().__init__(parameters, sizes, state)
         d, ridge = parameters.dimension, parameters.regularization

@@ -14,6 +14,8 @@ STEPS_PER_HALF_LIFE = 8
 
 
 class Forgetful(Parameters):
+    """The parameters of a policy whose evidence may fade with time."""
+
     half_life: Annotated[Duration, Field(ge=1)] | None = None
 
 

@@ -14,6 +14,8 @@ SCALE = 3**-0.5
 
 
 class JointRidge:
+    """Estimates rewards, and their confidence, from a user's and an item's features side by side."""
+
     def __init__(self, sizes: Sizes, state: State, regularization: float, half_life: float | None) -> None:
         self._size, self._regularization = 1 + sizes.user + sizes.item, regularization
         self._first = 1 + sizes.user  # where the item begins in x

@@ -26,6 +26,8 @@ class Impression:
 
 
 class Split(NamedTuple):
+    """Which examples are trained on, which choose the epoch, and which are held out."""
+
     training: Rows
     validation: Rows
     test: Rows
@@ -33,6 +35,8 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True)
 class Examples:
+    """Impressions as rows into tables of distinct users and items."""
+
     users: Vectors  # (distinct requests, width)
     items: Vectors  # (distinct states of items, width)
     images: Vectors  # (distinct states of items, width)

@@ -46,6 +46,8 @@ class _Layer(nn.Module):
 
 
 class JointNetwork(nn.Module):
+    """Learns the layers that shrink users, items and images, by predicting clicks from them."""
+
     def __init__(self, shape: Shape, examples: Examples) -> None:
         super().__init__()
         self.user = _Layer(examples.users.shape[1], shape.user, shape.dropout)

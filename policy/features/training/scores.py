@@ -22,6 +22,8 @@ def auc(scores: Floats, clicked: Floats) -> float:
 
 @dataclass(frozen=True)
 class Calibration:
+    """How close stated chances of a click are to the observed ones."""
+
     mean: float  # of the stated chances
     error: float  # the mean gap between stated and observed, over equally full bins
     log_loss: float

@@ -28,6 +28,8 @@ _LEARNING_RATE = 3e-3
 
 @dataclass(frozen=True)
 class Trial:
+    """The training of one shape of network."""
+
     shape: Shape
     best_epoch: int  # from 1
     training_losses: list[float]
@@ -99,6 +101,8 @@ def train(
 
 @dataclass(frozen=True)
 class _Objective:
+    """The loss that the joint network is trained on."""
+
     examples: Examples
     click_rate: float
 

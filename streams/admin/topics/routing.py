@@ -13,6 +13,8 @@ from streams.stages.intake import BadRecord, decode
 
 
 class Routed(NamedTuple):
+    """A record that is ready to be produced."""
+
     stream: Stream
     key: str | bytes | None
     value: bytes | None

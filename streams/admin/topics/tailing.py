@@ -39,14 +39,16 @@ def read_topics(
     partitions = cluster.partitions(dict.fromkeys(config.topic(stream) for stream in streams))
     ends = cluster.end_offsets(partitions)
     if from_beginning:
-        firsts = cluster.first_offsets(partitions)
-        scans = [scan(config, {at: (firsts[at], ends[at])}) for at in partitions]
+        starts = cluster.first_offsets(partitions)
+        scans = [scan(config, {at: (starts[at], ends[at])}) for at in partitions]
         yield from heapq.merge(*scans, key=lambda record: record.timestamp or 0.0)
     if not to_end:
         yield from scan(config, {at: (ends[at], None) for at in partitions})
 
 
 class Display:
+    """Turns a record of any topic into the events that `tail` prints."""
+
     def __init__(self, config: Config, *, traces: bool) -> None:
         self._intake, self._traces = Intake(config), traces
         self._streams = {config.kafka.topic(stream): stream for stream in STREAMS}

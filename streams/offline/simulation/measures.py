@@ -21,6 +21,8 @@ _TOTALS = (
 
 
 class Measure(NamedTuple):
+    """How one column of a report is worked out from a run's totals."""
+
     title: str
     total: str
     per: str | None  # the total that it is divided by
@@ -55,6 +57,8 @@ def score_cloud(keys: Sequence[str], truth: CloudTruth) -> tuple[float, float, f
 
 @dataclass(frozen=True)
 class Run:
+    """The course of one policy on one seed."""
+
     totals: dict[str, list[float]]  # running, at each of STEPS + 1 marks from the start to the end
     cpu_seconds: float = 0.0
 
@@ -84,6 +88,8 @@ class Run:
 
 
 class Tally:
+    """Collects each visit's results, to make a `Run`."""
+
     def __init__(self) -> None:
         self._rows = array("d")
 
@@ -104,6 +110,8 @@ class Tally:
 
 
 class Estimate(NamedTuple):
+    """A mean and its standard error."""
+
     mean: float
     error: float | None  # the standard error over seeds, given more than one
 

@@ -20,6 +20,8 @@ _DASHES = ("-", "--", ":", "-.")
 
 @dataclass(frozen=True)
 class Panel:
+    """One plot: a measure's curve for each label."""
+
     measure: str
     runs: Mapping[str, Sequence[Run]]  # each label's seeds
     title: str = ""

@@ -19,6 +19,8 @@ svg { width: 100%; min-width: 40rem; height: auto; }
 
 @dataclass(frozen=True)
 class Report:
+    """The runs of each policy and baseline in one world."""
+
     world: str
     seeds: list[int]
     policies: dict[str, list[Run]]

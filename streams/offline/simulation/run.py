@@ -20,6 +20,8 @@ __all__ = ["simulate", "simulate_baseline"]
 
 
 class Recommender(Protocol):
+    """What a simulation needs of the stages, or of a baseline in their place."""
+
     def handle(self, event: ItemEvent | UserEvent | Click | TagEvent) -> None: ...
 
     def decide(self, visit: Visit) -> tuple[list[str], list[str]]:

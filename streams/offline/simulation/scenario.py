@@ -27,6 +27,8 @@ _ON_DATA = ("1+24", "1+24-hard", "rated", "rated-once")
 
 @dataclass(frozen=True)
 class Scenario:
+    """Says which world to build, and how feedback reaches the policy."""
+
     world: WorldName
     data: Path | None = None
     posters: Path | None = None

@@ -15,6 +15,8 @@ from streams.loop import Loop
 
 
 class Stages:
+    """Answers a simulation's visits with a `Loop`."""
+
     def __init__(
         self, config: Config, feature_sets: Mapping[str, FeatureSet] | None, hand_over: float | None
     ) -> None:

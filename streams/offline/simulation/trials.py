@@ -24,6 +24,8 @@ from streams.offline.simulation.stages import Stages
 
 @dataclass(frozen=True)
 class Trial:
+    """One run that is still to be made."""
+
     scenario: Scenario
     config: Config
     seed: int

@@ -21,6 +21,8 @@ Grid = dict[str, list[Any]]
 
 
 class Point(NamedTuple):
+    """One combination of the grid, and its score."""
+
     values: dict[str, Any]  # of the grid's keys
     table: dict[str, Any]  # the policy's whole table
     score: Estimate

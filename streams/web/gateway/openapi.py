@@ -27,16 +27,22 @@ _RANK_REFUSALS = {
 
 
 class Accepted(BaseModel):
+    """The answer to events that were taken."""
+
     accepted: int = Field(description="Kafka has this many events")
     ignored: int = Field(description="Feedback of actions that mapping.actions leaves out")
 
 
 class Fault(BaseModel):
+    """Why one event of a list was refused."""
+
     index: int = Field(description="The event's place in the list, from 0")
     reason: str
 
 
 class Error(BaseModel):
+    """The answer to a call that failed."""
+
     error: str
     faults: list[Fault] = []
 

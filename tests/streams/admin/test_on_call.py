@@ -34,7 +34,7 @@ from tests.support.waiting import wait_until
 
 @pytest.fixture(autouse=True)
 def _logs_stay_with_pytest(monkeypatch):
-    monkeypatch.setattr("streams.cli.model.start_logging", lambda _: None)
+    monkeypatch.setattr("streams.cli.logs.start_logging", lambda _: None)
 
 
 def command(live, *arguments):
