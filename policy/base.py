@@ -39,6 +39,7 @@ class Query:
     placement: str | None = None
     size: int = 1  # how many will be shown
     ages: Floats | None = None  # (n,) seconds since each was published. None where the request named them
+    earned: float = 1.0  # the share of the rewards learned that slates caused, the rest being coincidence
 
 
 @dataclass(slots=True)

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from policy.arrays import Vectors
+from policy.attribution import Attribution
 from policy.bandits.registry import parameters_of, policy_class
 from policy.base import Feedback, Policy, Sizes
 from policy.clouds.clouds import Clouds
@@ -81,6 +82,7 @@ class Model:
         self.clouds = Clouds(self.state, self.policy)
         self._totals = self.state.table("totals", "shared", {"impressions": 0, "reward": 0.0})
         self.next_item = NextItem(self.state, spec.sizes.item)
+        self.attribution = Attribution(self.state)
         self.positions = PositionBias(self.state)
         self._divides_rewards = not kind.uses_examination and kind.reward_range == Policy.reward_range
         self._expiring = [(table, table.idle) for table in self.state.tables.values() if table.idle]
@@ -117,6 +119,7 @@ class Model:
             # What people do outside any slate is no policy's traffic, so every policy may learn it.
             if entry.policy is None or self.spec.only_policy in (None, entry.policy):
                 self.next_item.learn(entry)
+                self.attribution.learn(entry)
         elif isinstance(entry, SessionLink):
             self.next_item.link(entry)
         elif isinstance(entry, Tagging):

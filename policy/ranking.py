@@ -68,7 +68,8 @@ def rank(
     priors = next_item.score(profile, candidates) if is_informed else np.zeros(len(rows))
     ages = choice.time - catalog.born(rows) if choice.given_ids is None else None
     free = max(choice.size - len(choice.pins), 1)
-    query = Query(visitor.user_id, user_vector, candidates, rng, priors, choice.placement, free, ages)
+    earned = model.attribution.earned
+    query = Query(visitor.user_id, user_vector, candidates, rng, priors, choice.placement, free, ages, earned)
     scores = priors if visitor.similar_to or not len(rows) else model.policy.score(query)
     if not np.isfinite(scores.sum()):
         scores = np.nan_to_num(scores)

@@ -38,6 +38,7 @@ class Signal(Stored):
     event_key: str | None = None
     is_default: bool = False  # neither the click nor the configuration gave its action a reward
     is_learned: bool = False  # the log has it as an interaction
+    is_presumed: bool = False  # it names no request
 
 
 class SlateSummary(NamedTuple):

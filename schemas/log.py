@@ -92,6 +92,7 @@ class Interaction(Stored, tag="interaction"):
     reward: float  # negative for a dislike
     action: str = "click"
     policy: str | None = None  # whose slate held the item. None outside any slate
+    is_presumed: bool = False  # it named no request, and was matched to the slate by its visitor and item
 
 
 class SessionLink(Stored, tag="link"):

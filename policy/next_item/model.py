@@ -17,6 +17,7 @@ from schemas.log import Interaction, SessionLink
 DISLIKED = -20.0  # the prior of an item that the visitor has disliked
 _DISAPPROVAL = 3.0  # an item that everyone who took it also disliked loses this times log 3
 _SETTLED = 5.0  # with this many interactions, behaviour and features count the same towards likeness
+_LEAST_LIKENESS = 0.1
 _REASONS = 3
 _LEAST_REASON = 0.05  # a reason must raise the item's log probability by this much
 _NEIGHBOURS_OF = 16  # this many of the latest items
@@ -94,6 +95,8 @@ class NextItem:
         arrays, rows = tables.arrays(), tables.items.lookup(candidates)
         inputs, _ = signals.signals_of(arrays, taste, rows, candidates.vectors())
         priors = blend.score(arrays.weights["blend"][0], inputs).astype(np.float64)
+        if (untaken := rows == 0).any():
+            priors[untaken] = np.maximum(priors[untaken], self._by_features(inputs[untaken]))
         if profile.wants_similar:
             trust, extra = self._for_likeness(taste)
             priors = trust * priors + inputs @ extra
@@ -162,6 +165,13 @@ class NextItem:
     def watch(self) -> set[str]:
         """A set that gains the id of each item whose vector learning changes. Its owner empties it."""
         return self._tables.embeddings.watch()
+
+    def _by_features(self, inputs: Vectors) -> Vectors:
+        """The least that untaken items score. Beside pairs, likeness may get no weight, but it is all that these have."""
+        likeness = inputs[:, LIKENESS : LIKENESS + len(DECAYS)]
+        bonus = _LEAST_LIKENESS * likeness.mean(axis=1)
+        likeness[:] = 0
+        return blend.score(self._tables.arrays().weights["blend"][0], inputs) + bonus  # type: ignore[no-any-return]
 
     def _for_likeness(self, taste: Taste) -> tuple[float, Vectors]:
         """How far "more like this" trusts the blend, and the weights on signals that it adds.

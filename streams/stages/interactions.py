@@ -57,6 +57,7 @@ class Interactions:
                 signal.reward,
                 signal.action,
                 slate.policy if slate else None,
+                signal.is_presumed and slate is not None,
             )
         )
 

@@ -35,6 +35,7 @@ def signal_of(click: Click, config: JoinConfig) -> Signal:
         click.session_id,
         event_key(click),
         is_default,
+        is_presumed=click.request_id is None,
     )
 
 

@@ -67,14 +67,22 @@ class Blend:
         weights = self.weights(tally).tolist()
         return float(weights[PRIOR] / (weights[PRIOR] + _own(weights)))
 
-    def score(self, terms: Floats, priors: Floats | None, tally: Floats, alpha: float) -> Floats:
-        """In units of the mean reward. Without priors, there is only what slates taught to go by."""
+    def score(
+        self, terms: Floats, priors: Floats | None, tally: Floats, alpha: float, earned: float
+    ) -> Floats:
+        """In units of the mean reward. Without priors, there is only what slates taught to go by.
+
+        The ranking moves from the prior's to the regression's as far as slates `earned` their rewards.
+        """
         weights = self.weights(tally).copy()
         if priors is None:
             weights[_OWN], weights[BASE], weights[_TERMS] = 1.0, 1.0, 0.0
             weights[CLICK_RATE:_TERMS] = 0.0
         else:
             _link(priors, self._sums["totals"][self._sums.read()], terms[PRIOR])
+            heeded = earned * weights[PRIOR] / (earned * weights[PRIOR] + 1 - earned)
+            weights[_OWN] *= heeded
+            weights[PICTURE:_TERMS] *= heeded
         intercept, weights[WIDTH] = weights[_TERMS], alpha * _own(weights.tolist())
         scores: Floats = weights @ terms + intercept
         return scores

@@ -84,7 +84,7 @@ class Default(Policy[O3ersParameters]):
         self._surprises.fill(terms, query, now, scale.rate)
         # Exploring gains nothing where every candidate is shown anyway.
         alpha = self._alpha * max(1 - (query.size - 1) / max(len(rows) - 1, 1), 0)
-        scores = self._blend.score(terms, query.priors, tally, alpha)
+        scores = self._blend.score(terms, query.priors, tally, alpha, query.earned)
         if query.priors is not None and query.ages is not None and alpha:
             turn = alpha * self._blend.prior_share(tally)
             give_a_turn(scores, query, terms, self._items["facts"], rows, tally, turn)

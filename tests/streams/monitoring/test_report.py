@@ -16,7 +16,7 @@ def test_status_counts_rewards_by_action_and_warns_of_a_mistyped_one(embedded_ta
                 for n, a in enumerate(actions)
             )
         )
-        live.settled()
+        live.wait_for(lambda status: status["counts"]["organic"] == len(actions), "the clicks")
         report = status_report(live.servers)
     assert report["actions"] == {
         "thumbs_down": {"clicks": 2, "reward": -2.0, "by_default": 0},
