@@ -1,5 +1,6 @@
 """A model: a policy, its tag clouds and the next-item model, as a fold of the log."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,7 @@ class ModelSpec(BaseModel):
     @classmethod
     def from_config(cls, config: Config, name: str, features: FeatureSet) -> "ModelSpec":
         policy = config.policies[name]
+        oldest = max(slate.max_item_age or math.inf for slate in config.slates)
         return cls(
             kind=policy.kind,
             parameters=parameters_of(name, policy).model_dump(mode="json"),
@@ -65,7 +67,7 @@ class ModelSpec(BaseModel):
             sizes=features.sizes,
             only_policy=name if policy.learn_from == "own" or policy.kind == EXTERNAL else None,
             evict_after=policy.evict_after,
-            max_item_age=config.slate.max_item_age if policy.evict_after else None,
+            max_item_age=oldest if policy.evict_after and oldest < math.inf else None,
             position_bias=policy.position_bias,
         )
 

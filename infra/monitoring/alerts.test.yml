@@ -229,3 +229,13 @@ tests:
       - expr: sum without (alertname, alertstate) (ALERTS{alertname="SlateloopThinSample", alertstate="firing"})
         eval_time: 80m
         exp_samples: [{labels: '{severity="info"}', value: 1}]
+
+  - name: a process keeps an old file after the others restart
+    interval: 1m
+    input_series:
+      - {series: 'slateloop_settings_differ{instance="old"}', values: 0x4 1x40}
+      - {series: 'slateloop_settings_differ{instance="restarted"}', values: 0x4 1x5 0x35}
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate) (ALERTS{alertname="SlateloopSettingsDiffer", alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: '{instance="old", severity="warning"}', value: 1}]

@@ -115,6 +115,13 @@ groups:
         annotations:
           summary: "The groups of the A/B test do not fit their shares."
 
+      - alert: SlateloopSettingsDiffer
+        expr: slateloop_settings_differ == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The file of {{ $labels.instance }} differs from the shared settings in force."
+
       - alert: SlateloopThinSample
         expr: max(slateloop_thin_sample) == 1
         for: 1h

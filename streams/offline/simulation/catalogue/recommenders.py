@@ -33,18 +33,20 @@ class ThroughLoop:
         self.loop.handle(Click(**event._asdict()) if isinstance(event, Taken) else event)
 
     def recommend(self, question: Question) -> list[str]:
+        answer = self.loop.handle(self.request(str(next(self._numbers)), question)).answer
+        assert answer
+        return [item["item_id"] for item in answer.event["items"]]
+
+    def request(self, request_id: str, question: Question) -> Request:
         asker = question.next
-        request = Request(
-            request_id=str(next(self._numbers)),
+        return Request(
+            request_id=request_id,
             user_id=asker.user_id,
             session_id=asker.session_id,
             time=asker.time,
             size=SIZE,
             exclude=question.earlier[-limits.CANDIDATES :],
         )
-        answer = self.loop.handle(request).answer
-        assert answer
-        return [item["item_id"] for item in answer.event["items"]]
 
 
 class Popularity:
