@@ -167,7 +167,7 @@ class NextItem:
         return self._tables.embeddings.watch()
 
     def _by_features(self, inputs: Vectors) -> Vectors:
-        """The least that untaken items score. Beside pairs, likeness may get no weight, but it is all that these have."""
+        """The least that untaken items score. The blend may give likeness no weight, but it is all that these have."""
         likeness = inputs[:, LIKENESS : LIKENESS + len(DECAYS)]
         bonus = _LEAST_LIKENESS * likeness.mean(axis=1)
         likeness[:] = 0
