@@ -4,31 +4,34 @@ A click that names no request goes to its visitor's latest impression of the ite
 no impression, people are finding their own way, and the few that do find one mostly coincide with it.
 """
 
+import numpy as np
+
 from policy.state import State
 from schemas.log import Interaction
 
-_MEMORY = 2000  # clicks
+_NAMED, _PRESUMED, _ORGANIC = range(3)
+_FADE_EVERY, _KEPT = 200, 0.9  # clicks, so the counts rest on about the latest 2,000
 
 
 class Attribution:
     """Fading counts of the clicks that named their slate, were presumed to come from one, or were organic."""
 
     def __init__(self, state: State) -> None:
-        self._counts = state.table("attribution", "shared", {"named": 0.0, "presumed": 0.0, "organic": 0.0})
+        self._table = state.table("attribution", "shared", {"counts": np.zeros(3), "clicks": 0})
 
     def learn(self, click: Interaction) -> None:
-        counts, row = self._counts, self._counts.touch()
-        kind = "organic" if click.policy is None else "presumed" if click.is_presumed else "named"
-        for name in ("named", "presumed", "organic"):
-            counts[name][row] = counts[name][row] * (1 - 1 / _MEMORY) + (name == kind)
+        table, row = self._table, self._table.touch()
+        table["counts"][
+            row, _ORGANIC if click.policy is None else _PRESUMED if click.is_presumed else _NAMED
+        ] += 1
+        clicks = table["clicks"][row] = int(table["clicks"][row]) + 1
+        if clicks % _FADE_EVERY == 0:
+            table["counts"][row] *= _KEPT
 
     @property
     def earned(self) -> float:
         """The share of slates' recent clicks that they earned, from 0 to 1."""
-        row = self._counts.read()
-        named, presumed, organic = (
-            float(self._counts[name][row]) for name in ("named", "presumed", "organic")
-        )
+        named, presumed, organic = map(float, self._table["counts"][self._table.read()])
         if not presumed:
             return 1.0
         return (named + presumed * presumed / (presumed + organic)) / (named + presumed)

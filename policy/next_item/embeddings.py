@@ -18,7 +18,7 @@ SOURCE, TARGET = 0, 1
 
 BY_POPULARITY, _BY_TREND = 0.5, 0.3  # the weights of their logs in the score
 _FIRST_SPREAD = 0.3
-_RATE, _PLACE_RATE, _WEIGHT_DECAY = 0.1, 0.02, 0.003
+_RATE, _PLACE_RATE, _WEIGHT_DECAY = 0.14, 0.02, 0.003
 _KEPT_SQUARES = 0.9995
 _LEAST_STEP = 0.05  # of a rival's target vector
 _ALWAYS_TAUGHT = 3  # the source vectors of this many latest items. The k-th has a chance of this over k

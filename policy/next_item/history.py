@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from policy.arrays import Rows, Vectors
 from policy.compiled import inner_kernel, kernel
-from policy.next_item.layout import HISTORY, LENGTH, Arrays, Records, row_of
+from policy.next_item.layout import HISTORY, LENGTH, MARKS, Arrays, Records, row_of
 from policy.state import State, Table
 from schemas.joining import session_key
 
@@ -77,6 +77,13 @@ def add(history: History, serial: int, time: int, weight: int) -> None:
             row.weights[k - 1],
         )
     row.serials[0], row.times[0], row.weights[0] = serial, time, weight
+    row.marks[serial % MARKS // 8] |= 1 << serial % 8
+
+
+@inner_kernel
+def may_have_had(history: History, serial: int) -> bool:
+    """True for every item that was ever added, and for some others."""
+    return bool(history[0].marks[serial % MARKS // 8] >> serial % 8 & 1)
 
 
 @kernel
@@ -123,11 +130,11 @@ def _merge(history: History, other: History) -> None:
         )
         if entry[0]
     ]
-    taken = history["taken"] + other["taken"]
+    taken, marks = history["taken"] + other["taken"], history["marks"] | other["marks"]
     for name in HISTORY:
         history[name] = 0
     for serial, time, weight in sorted(entries, key=lambda entry: entry[1]):
         add(history, serial, time, weight)
     for serial in dislikes:
         dislike(history, serial)
-    history["taken"] = taken
+    history["taken"], history["marks"] = taken, marks

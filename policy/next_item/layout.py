@@ -14,6 +14,7 @@ DIMENSION = 64  # of an embedding
 LENGTH = 64  # of a history
 REACH = 32  # pairs are counted, and read, this far back in a history
 DISLIKES = 32
+MARKS = 2048
 SIGNALS = 32  # the inputs of the blend
 HIDDEN = 32
 SAMPLE = 4096  # the size of the running sample of interactions
@@ -56,6 +57,9 @@ HISTORY = {
     "times": np.zeros(LENGTH, np.uint32),
     "weights": np.zeros(LENGTH, np.uint8),
     "dislikes": np.zeros(DISLIKES, np.uint32),
+    "marks": np.zeros(
+        MARKS // 8, np.uint8
+    ),  # a bit for each item that it has ever had, by serial modulo MARKS
 }
 TOTALS = {
     "serials": 0,

@@ -41,7 +41,7 @@ class Learner:
         if not is_repeat:
             items.touch_rows(rows[: pairs.SUCCESSORS])
             if count:
-                drawn, expected = rivals.draw(arrays, rows, row)
+                drawn, expected = rivals.draw(arrays, visitor, rows, row)
                 if _blend_is_due(int(tables.totals["interactions"][totals])):
                     blend.teach(arrays, self._signals(visitor, rows, weights, pause, drawn), expected)
                 if len(rows):
@@ -71,8 +71,8 @@ class Learner:
 
 
 def _blend_is_due(interactions: int) -> bool:
-    """The blend has few parameters and a costly step. So it learns from each interaction at first, then every sixth."""
-    return interactions % min(1 + interactions // 10_000, 6) == 0
+    """The blend has few parameters and a costly step. So it learns from each interaction at first, later from fewer."""
+    return interactions % min(1 + interactions // 15_000, 16) == 0
 
 
 @kernel

@@ -9,6 +9,7 @@ import numpy as np
 from policy.arrays import Rows, Vectors
 from policy.compiled import inner_kernel, kernel
 from policy.next_item import pairs, trends
+from policy.next_item.history import History, may_have_had
 from policy.next_item.layout import SAMPLE, Arrays, row_of
 from policy.next_item.vectors import contains, random
 
@@ -17,16 +18,18 @@ _SOURCES = 4  # successors are drawn from this many of the latest items
 
 
 @kernel
-def draw(arrays: Arrays, history: Rows, taken: int) -> tuple[Rows, Vectors]:
+def draw(arrays: Arrays, visitor: History, history: Rows, taken: int) -> tuple[Rows, Vectors]:
     """The taken item and then its rivals; and for each, how many times it was expected to be drawn.
 
     Of every four draws, one is uniform, two follow the trend, and one is a successor of the history.
+    The visitor's own items are no rivals of a new one, since they were not passed over for lack of appeal.
     """
     totals = arrays.totals[0]
     now, sources = totals.interactions, min(len(history), _SOURCES)
     rows, expected = np.empty(DRAWS + 1, np.intp), np.empty(DRAWS + 1, np.float32)
     rows[0], expected[0], count = taken, 1, 1
     by_trend = 2 / trends.total(trends.SAMPLED, now)
+    is_new = not may_have_had(visitor, arrays.items[taken].serial)
     for number in range(DRAWS):
         chance, serial = random(now, 2 + number), 0
         if number % 4 == 0:
@@ -37,7 +40,7 @@ def draw(arrays: Arrays, history: Rows, taken: int) -> tuple[Rows, Vectors]:
             after = arrays.items[history[number // 4 % sources]].after
             serial = after[int(chance * len(after))]
         row = row_of(arrays, serial)
-        if row and row != taken and not contains(history, row):
+        if row and row != taken and not (may_have_had(visitor, serial) if is_new else contains(history, row)):
             chance = 1 / totals.serials + by_trend * trends.faded(arrays.items[row], trends.SAMPLED, now)
             for k in range(sources):
                 after = arrays.items[history[k]].after

@@ -7,7 +7,8 @@ from policy.base import Sizes
 from policy.candidates import Candidates
 from policy.conformance.subject import FEATURES
 from policy.model import Model, ModelSpec
-from policy.next_item.history import SESSION_IDLE
+from policy.next_item import rivals
+from policy.next_item.history import SESSION_IDLE, recall
 from policy.next_item.layout import LENGTH
 from policy.visitor import Visitor
 from schemas.log import Interaction, Item, SessionLink, User
@@ -123,6 +124,15 @@ def test_a_dislike_sinks_the_item_until_it_is_taken_again(model):
 def test_a_history_is_bounded_and_latest_first():
     model = learned(catalogue(), takes("ada", *IDS))
     assert history(model, user_id="ada") == IDS[::-1][:LENGTH]
+
+
+def test_a_visitors_old_items_are_no_rivals_of_their_next(model):
+    learned(takes("ada", *IDS[:80]), model=model)
+    tables, visitor = model.next_item._tables, model.next_item._histories.read("ada", None)
+    latest, _, _ = recall(tables.arrays(), visitor)
+    drawn, _ = rivals.draw(tables.arrays(), visitor, latest, tables.items.find("i85"))
+    assert len(drawn) > 1
+    assert {tables.items.keys[row] for row in drawn} <= set(IDS[80:])
 
 
 def test_a_session_passes_to_its_user_in_order_of_time_and_goes_with_their_erasure(model):
