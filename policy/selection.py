@@ -1,4 +1,4 @@
-"""From scores to a slate, with each item's true chance at its position."""
+"""The exact probabilities of ε-greedy selection with tied scores, on which `slate` builds."""
 
 from functools import lru_cache
 from typing import NamedTuple

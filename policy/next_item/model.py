@@ -82,7 +82,10 @@ class NextItem:
             pause,
         )
         query = np.append(taste.query, np.float32(0.5 if visitor.similar_to else 1))
-        return Profile(catalog, known, _rows(catalog.index, disliked), query, taste, bool(visitor.similar_to))
+        unknown = [each for each in weights if each not in places] if len(ids) < len(weights) else []
+        return Profile(
+            catalog, known, _rows(catalog.index, disliked), query, taste, bool(visitor.similar_to), unknown
+        )
 
     def score(self, profile: Profile, candidates: Candidates) -> Floats:
         """The priors: log(items × P(the visitor takes this one next)), so 0 is an average item.

@@ -1,5 +1,6 @@
 """A visitor's taste, as one request sees it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from policy.arrays import Rows, Vectors
@@ -18,6 +19,7 @@ class Profile:
     query: Vectors  # its product with `NextItem.item_vectors` approximates the priors, up to a constant
     taste: Taste | None = None  # None where there is nothing to go by
     wants_similar: bool = False
+    unknown: Sequence[str] = ()  # items of the history that the catalogue lacks
 
     @property
     def is_personal(self) -> bool:

@@ -105,10 +105,14 @@ class AttributeIndex:
         name = field.removeprefix(FEATURE)[:80]
         if self._version and name not in self.unknown_fields and len(self.unknown_fields) < _WARNINGS:
             self.unknown_fields.add(name)
-            hint = f" For the feature of that name, write '{FEATURE}{name}'." * (
-                FEATURE + field in self._columns
+            hint = ""
+            if FEATURE + field in self._columns:
+                hint = f" For the feature of that name, write '{FEATURE}{name}'."
+            elif name in ("item_id", "title"):
+                hint = " Ids and titles are not indexed: use `candidates` or `exclude`, or send it as a feature too."
+            logger.warning(
+                "A filter or a cap names '%s', which no item has as an attribute.%s", printable(name), hint
             )
-            logger.warning("A filter or a cap names '%s', which no item has.%s", printable(name), hint)
         return None
 
 

@@ -20,6 +20,7 @@ from infra.store.join_settings import read_join_settings, save_join_settings
 from infra.store.monitoring.periods import add_period, latest_period
 from schemas.config import Config
 from schemas.config.loop import PlacementConfig
+from schemas.config.section import Section
 from schemas.errors import UserError
 from schemas.monitoring import Period
 
@@ -64,10 +65,10 @@ class SharedSettings(NamedTuple):
         """The configuration with these settings in place of its own. It gains no policy that it lacks."""
         tables: dict[str, Any] = {}
         if stored := self.join:
-            tables["join"] = config.join.model_copy(update=stored["join"])
-            tables["slate"] = config.slate.model_copy(update=stored["slate"])
+            tables["join"] = _with(config.join, stored["join"])
+            tables["slate"] = _with(config.slate, stored["slate"])
             tables["placements"] = {
-                name: config.placements.get(name, PlacementConfig()).model_copy(update=keys)
+                name: _with(config.placements.get(name, PlacementConfig()), keys)
                 for name, keys in stored["placements"].items()
             }
         if split := self.split:
@@ -145,6 +146,12 @@ class SettingsWatch:
                 await asyncio.sleep(_FOLLOW_EVERY)
         finally:
             thread.shutdown(wait=False)
+
+
+def _with(table: Section, stored: dict[str, Any]) -> Section:
+    """Stored values are as a file would have them, such as "forever", so they are parsed like a file's."""
+    parsed = table.model_validate(stored)
+    return table.model_copy(update={key: getattr(parsed, key) for key in stored})
 
 
 def _shares(config: Config) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """Finds what a request may be shown: its own candidates or retrieved ones, and its pins."""
 
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -15,6 +16,7 @@ from policy.retrieval.catalog import Catalog
 from policy.retrieval.retriever import Retriever, Search
 from policy.visitor import Visitor
 from schemas.config.loop import PlacementConfig, SlateConfig
+from schemas.errors import printable
 from schemas.events import Request
 from schemas.filters import both
 from schemas.joining import session_key
@@ -24,6 +26,7 @@ logger = logging.getLogger(__name__)
 
 # Past this many live items per candidate, a sample seldom meets the best ones.
 _THIN_SAMPLE = 50
+_FEWEST_UNKNOWN = 3  # items of one history, before the ids are doubted
 _FEWEST_TO_RETRIEVE = 32  # fewer candidates leave the sources no room, and are little better than a sample
 
 
@@ -39,7 +42,7 @@ class CandidateFinder:
         self._catalog, self._user_cache = catalog, user_cache
         self.retriever = Retriever(catalog)
         self.thin_pool = 0  # the pool's size, while it dwarfs the sample
-        self._warned = False
+        self._warned = self._warned_of_ids = False
 
     def find(
         self,
@@ -72,6 +75,9 @@ class CandidateFinder:
             choice.given_ids, choice.rows = catalog.given(wanted, own, item_filter)
         else:
             blocked = catalog.rows_of([*left_out, *self._cooling_down(request, slate, choice)]) | own
+            if slate.cooldown == math.inf:  # also for clicks from before that was set
+                blocked.update(profile.history.tolist())
+            self._watch_ids(profile)
             search = Search(
                 policy,
                 model,
@@ -125,6 +131,20 @@ class CandidateFinder:
         for key in keys or [None]:
             item_ids += self._user_cache.cooling_down(key, choice.time, slate)
         return item_ids
+
+    def _watch_ids(self, profile: Profile) -> None:
+        """Warns once where clicks and the catalogue seem to name items differently."""
+        unknown, fewest = profile.unknown, 1 if profile.wants_similar else _FEWEST_UNKNOWN
+        if len(unknown) >= max(len(profile.history) + 1, fewest) and not self._warned_of_ids:
+            self._warned_of_ids = True
+            logger.warning(
+                "The catalogue lacks %d of the %d items of a request's %s, such as '%s', and can't go by them. "
+                "Check that the ids are the same, and that all items were sent.",
+                len(unknown),
+                len(unknown) + len(profile.history),
+                "similar_to" if profile.wants_similar else "history",
+                printable(unknown[0][:80]),
+            )
 
     def _watch_pool(self, slate: SlateConfig, time: float) -> None:
         pool = len(self._catalog.pool(None if slate.max_item_age is None else time - slate.max_item_age))

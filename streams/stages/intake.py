@@ -69,7 +69,9 @@ def type_of(fields: dict[str, Any]) -> str:
     """The type that an event in a file gives itself."""
     name = fields.get("type")
     if name is None:
-        raise BadRecord(f"type: is required in a file; use one of {', '.join(INPUT_TYPES)}, or see --as")
+        raise BadRecord(
+            f"type: is required outside a topic; use one of {', '.join(INPUT_TYPES)}, or send rows as a table"
+        )
     if not isinstance(name, str) or name not in INPUT_TYPES:
         raise BadRecord(f"type: {name!a:.60} is not an input; {suggest(str(name)[:60], INPUT_TYPES)}")
     return name

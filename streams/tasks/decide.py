@@ -1,4 +1,4 @@
-"""The decide stage, live. It is at-least-once: the join lets the first decision of a request stand."""
+"""Drives the decide stage, and commits its offsets once Kafka has the decisions. A repeat is left to the join."""
 
 import contextlib
 import time

@@ -1,4 +1,4 @@
-"""Drives the learn stage from the log, as the one writer of a policy's model."""
+"""Drives the learn stage from the log, and commits its offset with each checkpoint of the model."""
 
 import logging
 import time

@@ -36,7 +36,7 @@ def test_the_tutorial_goes_from_two_files_to_a_loop_that_learns(tmp_path):
             start_new_session=True,
         )
     try:
-        code = shell.wait(280)
+        code = shell.wait(240)
     finally:
         with suppress(ProcessLookupError):
             os.killpg(shell.pid, signal.SIGKILL)

@@ -92,3 +92,14 @@ def test_a_process_says_that_it_lacks_a_policy_with_a_share(embedded_tables, tmp
     assert "shares" in watch.differences[0]
     assert any("cannot serve b" in each for each in watch.differences) == decides
     assert any(each.levelno == logging.ERROR for each in caplog.records) == decides
+
+
+def test_every_shared_setting_comes_back_from_the_database_as_it_was(embedded_tables, tmp_path):
+    tables = {
+        "slate": {"cooldown": "forever", "shown_cooldown": "1m"},
+        "placements": {"kids": {"cooldown": "forever", "item_filter": {"rating": "G"}}},
+        "join": {"window": "3m", "rule": "last", "rewards": {"buy": 5}},
+    }
+    with Live(tmp_path, embedded_tables, tables) as live:
+        watch = SettingsWatch(live.servers.database, live.config, decides=True)
+    assert (watch.config, watch.differences) == (live.config, [])

@@ -194,3 +194,12 @@ def test_a_model_goes_into_a_live_installation_and_comes_back(recommender, any_t
     back = Recommender.load(tmp_path / "theirs")
     back.send(ITEMS)
     assert back.rank(2).item_ids[0].startswith("folk")
+
+
+def test_a_cooldown_for_ever_that_is_set_later_holds_back_the_history(tmp_path):
+    recommender = Recommender()
+    recommender.send([each | {"time": 1e9} for each in ITEMS])
+    recommender.click("jazz1", user_id="ada", time=1e9)
+    recommender.save(tmp_path / "model")
+    later = Recommender.load(tmp_path / "model", {"slate": {"cooldown": "forever"}})
+    assert {each["item_id"] for each in ITEMS} - set(later.rank("ada", size=30).item_ids) == {"jazz1"}

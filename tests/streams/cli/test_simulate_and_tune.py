@@ -92,7 +92,10 @@ def test_a_mistake_is_one_line(slateloop, line, message):
 def test_ones_own_ratings_are_predicted_better_than_by_popularity(slateloop, tmp_path, protocol):
     films = write_films(tmp_path, users=80)
     code, output, _ = slateloop(
-        "simulate --json --protocol", protocol, films / "movies.csv", films / "ratings.csv"
+        "simulate --json --column item_id=movieId --protocol",
+        protocol,
+        films / "movies.csv",
+        films / "ratings.csv",
     )
     result = json.loads(output)
     assert (code, result["items"], result["interactions"]) == (0, 120, 80 * 15)
@@ -106,7 +109,7 @@ def test_ones_own_ratings_are_predicted_better_than_by_popularity(slateloop, tmp
     [
         ("ratings.csv --world feed", "--world is for worlds"),
         ("--protocol last-out", "need files"),
-        ("movies.csv", "the files hold no clicks"),
+        ("movies.csv --column item_id=movieId", "the files hold no clicks"),
     ],
 )
 def test_files_and_worlds_are_not_mixed_up(slateloop, tmp_path, monkeypatch, line, message):

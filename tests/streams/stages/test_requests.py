@@ -63,6 +63,18 @@ def test_a_field_that_no_item_has_is_warned_of_once(caplog):
     assert (done.slates, caplog.text.count("'gnere', which no item has")) == ([[], []], 1)
 
 
+@pytest.mark.parametrize(("prefix", "warnings"), [("sku-", 1), ("", 0)])
+def test_a_history_of_ids_that_the_catalogue_lacks_is_warned_of_once(caplog, prefix, warnings):
+    items = [{"type": "item", "item_id": f"x{n}", "time": START} for n in range(5)]
+    clicks = [touch(f"{prefix}x{n}", 1, user_id="ada") for n in range(4)]
+    asked = [
+        {"type": "request", "request_id": f"r{n}", "user_id": "ada", "time": START + 2} for n in range(2)
+    ]
+    with caplog.at_level(logging.WARNING):
+        piped(*items, *clicks, *asked)
+    assert caplog.text.count("The catalogue lacks 4 of the 4 items of a request's history") == warnings
+
+
 def test_a_filter_only_attribute_filters_and_leaves_the_vector_alone():
     done = piped(
         item(0, features={"stock": 3}),

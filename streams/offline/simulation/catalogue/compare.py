@@ -29,8 +29,8 @@ class Backtest(NamedTuple):
     @property
     def caption(self) -> str:
         return (
-            f"{self.protocol}: {self.requests:,} requests for 10 of {self.items:,} items, "
-            f"among {self.interactions:,} interactions. Means ± standard errors."
+            f"{self.protocol}: slates of up to 10. Requests: {self.requests:,}; items: {self.items:,}; "
+            f"interactions: {self.interactions:,}. Means ± standard errors."
         )
 
     def table(self) -> list[list[str]]:
