@@ -14,7 +14,7 @@ from policy.worlds.base import Visit
 from policy.worlds.site import Site
 from schemas.config import Config
 from streams.offline.simulation.measures import Estimate
-from streams.offline.simulation.run import configured_for, play
+from streams.offline.simulation.run import configured_for, play, simulate
 from streams.offline.simulation.stages import Stages
 
 SEEDS = (101, 102, 103)  # nothing was tuned on these
@@ -57,6 +57,14 @@ def measure(world: Site, rounds: int, **policy: Any) -> dict[str, float]:
     }
 
 
+def fixed_catalogue(kind: str, corrected: bool) -> Estimate:
+    """Reward ÷ random's under position bias, where no item arrives."""
+    policies = {"main": {"kind": kind, "position_bias": corrected}}
+    config = Config.model_validate({"slate": {"explanation_tags": 0}, "policies": policies})
+    worlds = [Site(seed, visits_per_item=2 * Site.rounds) for seed in SEEDS]
+    return Estimate.of([simulate(world, config).value("reward_ratio") for world in worlds])
+
+
 def main(
     rounds: Annotated[int, typer.Option(min=1_000)] = 20_000,
     kind: Annotated[str, typer.Option(help="The kind of policy.")] = "o3ers",
@@ -73,6 +81,8 @@ def main(
     for name in next(iter(columns.values()))[0]:
         cells = (str(Estimate.of([run[name] for run in runs])) for runs in columns.values())
         print(f"| {name} | {' | '.join(cells)} |")
+    fixed = f"{fixed_catalogue(kind, True)} | {fixed_catalogue(kind, False)}"
+    print(f"| Reward ÷ random's over {Site.rounds:,} visits, with no new items | {fixed} | | |")
 
 
 if __name__ == "__main__":

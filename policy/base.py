@@ -40,6 +40,7 @@ class Query:
     size: int = 1  # how many will be shown
     ages: Floats | None = None  # (n,) seconds since each was published. None where the request named them
     earned: float = 1.0  # the share of the rewards learned that slates caused, the rest being coincidence
+    examination: Floats | None = None  # (size,) as in `Feedback`, for the slate's positions in order
 
 
 @dataclass(slots=True)

@@ -49,7 +49,7 @@ class PositionBias:
         placement = {"pairs": np.zeros((_BANDS, _BANDS)), "outcomes": 0, "refit_at": 0, "biased": False}
         self._items = state.table("positions.items", "item", item, served=False)
         self._placements = state.table(
-            "positions.placements", "shared", placement | {"examination": np.ones(_BANDS)}, served=False
+            "positions.placements", "shared", placement | {"examination": np.ones(_BANDS)}
         )
 
     def examination(self, placement: str | None, positions: list[int]) -> Floats | None:

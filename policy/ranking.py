@@ -70,6 +70,7 @@ def rank(
     free = max(choice.size - len(choice.pins), 1)
     earned = model.attribution.earned
     query = Query(visitor.user_id, user_vector, candidates, rng, priors, choice.placement, free, ages, earned)
+    query.examination = model.positions.examination(choice.placement, list(range(1, free + 1)))
     scores = priors if visitor.similar_to or not len(rows) else model.policy.score(query)
     if not np.isfinite(scores.sum()):
         scores = np.nan_to_num(scores)

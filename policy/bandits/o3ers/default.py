@@ -85,6 +85,8 @@ class Default(Policy[O3ersParameters]):
         # Exploring gains nothing where every candidate is shown anyway.
         alpha = self._alpha * max(1 - (query.size - 1) / max(len(rows) - 1, 1), 0)
         scores = self._blend.score(terms, query.priors, tally, alpha, query.earned)
+        if query.examination is not None and alpha:
+            _surest_first(scores, self._blend.score(terms, query.priors, tally, 0.0, query.earned), query.size)
         if query.priors is not None and query.ages is not None and alpha:
             turn = alpha * self._blend.prior_share(tally)
             give_a_turn(scores, query, terms, self._items["facts"], rows, tally, turn)
@@ -201,6 +203,12 @@ class Default(Policy[O3ersParameters]):
 
     def _start(self, table: str, key: str, row: int) -> None:
         self.state.tables[table]["latent"][row] = layout.start(table, key, self.parameters.dimension)
+
+
+def _surest_first(scores: Floats, means: Floats, size: int) -> None:
+    """Reorders the best scores by their means, so that exploring takes the places that are looked at least."""
+    best = np.argpartition(scores, -size)[-size:]
+    scores[best[np.argsort(means[best], kind="stable")]] = np.sort(scores[best])
 
 
 def _frozen(array: Any, dtype: type) -> Any:

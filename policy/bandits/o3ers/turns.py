@@ -23,7 +23,9 @@ def give_a_turn(
 ) -> None:
     """May raise one of `scores` to the slate's last place. `chance` scales how often."""
     assert query.priors is not None and query.ages is not None
-    size, budget = query.size, chance * query.size
+    size, seen = query.size, query.examination
+    # The shares are of what visitors look at, and they look less at the last place.
+    budget = chance * (size if seen is None else seen.sum() / seen[-1])
     draw = query.rng.random()
     if len(scores) <= size or draw >= budget * (_NEW_SHARE + _OLD_SHARE):
         return
