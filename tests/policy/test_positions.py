@@ -105,7 +105,7 @@ def test_under_bias_o3ers_shows_the_same_items_and_puts_the_surest_first():
     model, rng = teach(model_of("o3ers"), shuffled, FLAT, 60), np.random.default_rng(0)
     ids, policy = [*ITEMS, *(f"new{number}" for number in range(35))], model.policy
     candidates = Candidates.of(ids, rng.normal(size=(40, 8)).astype(np.float32))
-    query = Query(None, np.zeros(8, np.float32), candidates, rng, size=10)
+    query = Query(None, np.zeros(8, np.float32), candidates, rng, rng.normal(0, 0.05, 40), size=10)
     plain = np.argsort(-policy.score(query))[:10]
     means = policy.score(replace(query, size=40))  # nothing is explored where all is shown
     biased = np.argsort(-policy.score(replace(query, examination=1 / np.arange(1, 11))))[:10]

@@ -86,7 +86,9 @@ class Default(Policy[O3ersParameters]):
         alpha = self._alpha * max(1 - (query.size - 1) / max(len(rows) - 1, 1), 0)
         scores = self._blend.score(terms, query.priors, tally, alpha, query.earned)
         if query.examination is not None and alpha:
-            _surest_first(scores, self._blend.score(terms, query.priors, tally, 0.0, query.earned), query.size)
+            _surest_first(
+                scores, self._blend.score(terms, query.priors, tally, 0.0, query.earned), query.size
+            )
         if query.priors is not None and query.ages is not None and alpha:
             turn = alpha * self._blend.prior_share(tally)
             give_a_turn(scores, query, terms, self._items["facts"], rows, tally, turn)
