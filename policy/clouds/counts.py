@@ -60,7 +60,7 @@ def free(table: Table, key: str, tags: list[int]) -> None:
     if not row or not tags:
         return
     ids = table["ids"][table.touch(key)]
-    kept = (ids > 0) & ~np.isin(ids, np.array(tags, np.uint64))
+    kept = (ids > 0) & ~np.isin(ids, np.array(tags, np.uint64), kind="sort")
     for column in columns[1:]:
         kept |= table[column][row] > 0
     for column in columns:

@@ -69,7 +69,7 @@ class Vocabulary:
         if moved := self._follow():
             ids = np.array(sorted(moved), np.uint64)
             rows = np.array([self._row_of.get(tag, UNSEEN) for tag in ids.tolist()], np.intp)
-            stay, arrive = ~np.isin(self.ids, ids), rows != UNSEEN
+            stay, arrive = ~np.isin(self.ids, ids, kind="sort"), rows != UNSEEN
             places = self.ids[stay].searchsorted(ids[arrive])
             self.ids = np.insert(self.ids[stay], places, ids[arrive])
             self.rows = np.insert(self.rows[stay], places, rows[arrive])

@@ -105,9 +105,12 @@ def test_under_bias_o3ers_shows_the_same_items_and_puts_the_surest_first():
     model, rng = teach(model_of("o3ers"), shuffled, FLAT, 60), np.random.default_rng(0)
     ids, policy = [*ITEMS, *(f"new{number}" for number in range(35))], model.policy
     candidates = Candidates.of(ids, rng.normal(size=(40, 8)).astype(np.float32))
-    query = Query(None, np.zeros(8, np.float32), candidates, rng, rng.normal(0, 0.05, 40), size=10)
-    plain = np.argsort(-policy.score(query))[:10]
-    means = policy.score(replace(query, size=40))  # nothing is explored where all is shown
-    biased = np.argsort(-policy.score(replace(query, examination=1 / np.arange(1, 11))))[:10]
-    assert set(biased) == set(plain)
-    assert means[biased].tolist() == sorted(means[plain], reverse=True) != means[plain].tolist()
+    reordered = 0
+    for _ in range(30):
+        query = Query(None, np.zeros(8, np.float32), candidates, rng, rng.normal(size=40), size=10)
+        plain = np.argsort(-policy.score(query))[:10].tolist()
+        means = policy.score(replace(query, size=40))  # nothing is explored where all is shown
+        biased = np.argsort(-policy.score(replace(query, examination=1 / np.arange(1, 11))))[:10].tolist()
+        assert biased == sorted(plain, key=lambda place: -means[place])
+        reordered += biased != plain
+    assert reordered
