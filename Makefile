@@ -13,7 +13,7 @@ demo: $(VENV)/.runs
 	$(BIN)/slateloop demo $(ARGS)
 
 test: $(VENV)/.develops
-	$(BIN)/pytest --numprocesses 3 --dist worksteal -rfEs $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -rfEs $(ARGS)
 
 lint: $(VENV)/.develops
 	$(BIN)/ruff check .

@@ -20,6 +20,7 @@ from streams.loop import Loop
 from streams.offline.simulation.catalogue.recommenders import ThroughLoop
 from streams.offline.simulation.catalogue.stream import Taken, prepared
 
+EVENTS = 300_000
 WARM_UP = 1000  # interactions, which load the compiled code
 CHECKPOINT_EVERY = 4000  # what 10,000 a second bring between a live learner's checkpoints
 
@@ -43,8 +44,8 @@ def main(
         "| Data | The model | With its checkpoints | Join and model | Neighbours | The model ÷ neighbours |"
     )
     print("| --- |" + " ---: |" * 5)
-    for name in only or ["ml-1m", "amazon-beauty"]:
-        stream = prepared(DATA_SETS[name].read(data / name), 101)
+    for name in only or ["ml-1m"]:
+        stream = prepared(DATA_SETS[name].read(data / name), 101)[:EVENTS]
         taken = [event for event in stream if isinstance(event, Taken)]
         alone, saving, stages, neighbours = (
             Loop(Config()),

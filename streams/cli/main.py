@@ -26,7 +26,7 @@ COMMANDS = {
     "serve": "Serve the dashboard, the metrics and the HTTP gateway.",
     "replay": "Rebuild or train policies from history.",
     "evaluate": "Estimate what a policy would have earned on logged traffic.",
-    "simulate": "Compare policies in a world whose truth is known, or on your own interactions.",
+    "simulate": "Compare policies on your own data, or in a made-up world.",
     "tune": "Search a grid of a policy's keys in a simulated world.",
     "features": "Fit, train and fill feature sets, and see to images.",
     "model": "List, keep, move and roll back models.",

@@ -64,7 +64,7 @@ def simulate(
     *,
     layout: Layout,
 ) -> None:
-    """Compare policies in a world whose truth is known, or on your own interactions."""
+    """Compare policies on your own data, or in a made-up world."""
     config = configure(config_file)
     policies = chosen_policies(config, policy or [])
     if files:

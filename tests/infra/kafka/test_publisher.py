@@ -10,7 +10,8 @@ from tests.support.waiting import wait_until
 
 def test_a_flush_waits_for_what_came_before_it_and_not_for_a_stream_that_goes_on():
     host = Producer({"test.mock.num.brokers": 1, "test.mock.broker.rtt": 50, "log_level": 3})
-    [broker] = host.list_topics(timeout=30).brokers.values()
+    # The mock makes a topic when asked for it, which the publisher never does.
+    [broker] = host.list_topics("slateloop.decisions", timeout=30).brokers.values()
     publisher = Publisher(KafkaConfig(bootstrap=f"{broker.host}:{broker.port}"), linger_ms=1)
     sent, delivered, stopping = [], set(), threading.Event()
 
