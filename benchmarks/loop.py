@@ -36,11 +36,10 @@ class Costs(NamedTuple):
 
 def loop_costs(kind: str, clouds: bool, requests: int, apart: bool) -> Costs:
     peer_turn = vowpal_turn(interactions=kind != "linucb")
+    settings = tables(kind)
+    settings["slate"]["explanation_tags"] = CLOUD if clouds else 0
     with (
-        own_servers(tables(kind) | {"slate": {"explanation_tags": CLOUD if clouds else 0}}) as (
-            servers,
-            config,
-        ),
+        own_servers(settings) as (servers, config),
         closing(Platform(servers)) as platform,
         ExitStack() as stack,
     ):

@@ -28,6 +28,7 @@ _FEEDBACK_LINGER_MS = 50
 
 def tables(kind: str, window: float = 2.0) -> dict[str, Any]:
     return {
+        "slate": {"retrieval": "sample"},  # as in the survey
         "join": {"window": window},
         "features": {"user_size": SIZES.user, "item_size": SIZES.item},
         "policies": {"main": {"kind": kind, "epsilon": 0.05}},

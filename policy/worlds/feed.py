@@ -50,6 +50,7 @@ class Feed(World):
             "slate": {
                 "size": SLATE,
                 "candidates": 1024,
+                "retrieval": "sample",
                 "max_item_age": POOL_AGE,
                 "cooldown": HOUR,
                 "cooldown_scope": "everyone",
