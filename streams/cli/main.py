@@ -1,5 +1,6 @@
 """The `slateloop` command."""
 
+import io
 import os
 import re
 import sys
@@ -60,6 +61,8 @@ def _import_command(name: str) -> typer.Typer:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as standard error does, for what the locale lacks
     root = typer.Typer(
         callback=_root, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
     )

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from importlib import import_module
@@ -63,3 +64,11 @@ def test_a_slip_is_answered_with_the_way_out(line, said, monkeypatch, capsys):
     with pytest.raises(SystemExit, match="2"):
         main()
     assert said in capsys.readouterr().err
+
+
+def test_what_the_locale_cannot_print_is_escaped():
+    printed = subprocess.check_output(
+        [sys.executable, "-m", "streams.cli.main", "simulate", "--policy", "uniform", "--rounds", "20"],
+        env=os.environ | {"PYTHONIOENCODING": "ascii"},
+    )
+    assert rb"\xb1 standard error" in printed
