@@ -17,7 +17,7 @@ from streams.offline.simulation.measures import Estimate
 from streams.offline.simulation.run import configured_for, play, simulate
 from streams.offline.simulation.stages import Stages
 
-SEEDS = (101, 102, 103)  # nothing was tuned on these
+FIRST_SEED = 101  # nothing was tuned on it, or on those after it
 GOOD = 0.95  # a good item's quality is above this share of items'
 FOUND = 100  # impressions
 
@@ -57,31 +57,33 @@ def measure(world: Site, rounds: int, **policy: Any) -> dict[str, float]:
     }
 
 
-def fixed_catalogue(kind: str, corrected: bool) -> Estimate:
+def fixed_catalogue(kind: str, corrected: bool, seeds: range) -> Estimate:
     """Reward ÷ random's under position bias, where no item arrives."""
     policies = {"main": {"kind": kind, "position_bias": corrected}}
     config = Config.model_validate({"slate": {"explanation_tags": 0}, "policies": policies})
-    worlds = [Site(seed, visits_per_item=2 * Site.rounds) for seed in SEEDS]
+    worlds = [Site(seed, visits_per_item=2 * Site.rounds) for seed in seeds]
     return Estimate.of([simulate(world, config).value("reward_ratio") for world in worlds])
 
 
 def main(
     rounds: Annotated[int, typer.Option(min=1_000)] = 20_000,
     kind: Annotated[str, typer.Option(help="The kind of policy.")] = "o3ers",
+    runs: Annotated[int, typer.Option(min=2, help="For each column, with a seed each.")] = 3,
 ) -> None:
+    seeds = range(FIRST_SEED, FIRST_SEED + runs)
     columns = {
         f"{'Bias' if bias else 'No bias'}, {'corrected' if corrected else 'not corrected'}": [
             measure(Site(seed, position_bias=bias), rounds, kind=kind, position_bias=corrected)
-            for seed in SEEDS
+            for seed in seeds
         ]
         for bias in (1.0, 0.0)
         for corrected in (True, False)
     }
     print(f"| | {' | '.join(columns)} |\n| --- |{' ---: |' * len(columns)}")
     for name in next(iter(columns.values()))[0]:
-        cells = (str(Estimate.of([run[name] for run in runs])) for runs in columns.values())
+        cells = (str(Estimate.of([run[name] for run in column])) for column in columns.values())
         print(f"| {name} | {' | '.join(cells)} |")
-    fixed = f"{fixed_catalogue(kind, True)} | {fixed_catalogue(kind, False)}"
+    fixed = f"{fixed_catalogue(kind, True, seeds)} | {fixed_catalogue(kind, False, seeds)}"
     print(f"| Reward ÷ random's over {Site.rounds:,} visits, with no new items | {fixed} | | |")
 
 
