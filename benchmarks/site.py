@@ -1,4 +1,4 @@
-"""The closed loop on a simulated site: position bias, new items, and how widely the catalogue gets shown.
+"""The closed loop on a simulated site: position bias, new items, a busy site, and how widely the catalogue gets shown.
 
 python -m benchmarks.site
 """
@@ -20,6 +20,7 @@ from streams.offline.simulation.stages import Stages
 FIRST_SEED = 101  # nothing was tuned on it, or on those after it
 GOOD = 0.95  # a good item's quality is above this share of items'
 FOUND = 100  # impressions
+BUSY_PACE = 0.6  # seconds between visits, so that a window holds 1,000 slates
 
 
 class Watched(Stages):
@@ -79,12 +80,15 @@ def main(
         for bias in (1.0, 0.0)
         for corrected in (True, False)
     }
+    columns["No bias, busy"] = [
+        measure(Site(seed, position_bias=0.0, pace=BUSY_PACE), rounds, kind=kind) for seed in seeds
+    ]
     print(f"| | {' | '.join(columns)} |\n| --- |{' ---: |' * len(columns)}")
     for name in next(iter(columns.values()))[0]:
         cells = (str(Estimate.of([run[name] for run in column])) for column in columns.values())
         print(f"| {name} | {' | '.join(cells)} |")
     fixed = f"{fixed_catalogue(kind, True, seeds)} | {fixed_catalogue(kind, False, seeds)}"
-    print(f"| Reward ÷ random's over {Site.rounds:,} visits, with no new items | {fixed} | | |")
+    print(f"| Reward ÷ random's over {Site.rounds:,} visits, with no new items | {fixed} | | | |")
 
 
 if __name__ == "__main__":

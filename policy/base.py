@@ -61,6 +61,7 @@ class Feedback:
     # `rewards` are already divided by it, unless the kind `uses_examination` or has a `reward_range`.
     examination: Floats | None = None
     legacy: bool = False  # logged by 0.1.0. A table that its models lack must not learn from it
+    waited: bool = False  # a click that was held back until its window closed. See `waits_for_zeros`
 
 
 P = TypeVar("P", bound=Parameters)
@@ -83,6 +84,11 @@ class Policy(ABC, Generic[P]):
 
     def __init__(self, parameters: P, sizes: Sizes, state: State) -> None:
         self.parameters, self.sizes, self.state = parameters, sizes, state
+
+    @property
+    def waits_for_zeros(self) -> bool:
+        """Whether a busy site's clicks are to be held back, and learned beside their slates' zeros."""
+        return False
 
     @abstractmethod
     def score(self, query: Query) -> Floats:

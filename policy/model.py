@@ -11,6 +11,7 @@ from policy.attribution import Attribution
 from policy.bandits.registry import parameters_of, policy_class
 from policy.base import Feedback, Policy, Sizes
 from policy.clouds.clouds import Clouds
+from policy.early_clicks import EarlyClicks
 from policy.features.base import FeatureSet
 from policy.features.hashed import without_picture
 from policy.next_item import NextItem
@@ -18,7 +19,17 @@ from policy.positions import PositionBias
 from policy.state import State, Table
 from schemas.config import Config
 from schemas.config.loop import EXTERNAL
-from schemas.log import Entry, Interaction, Item, Observation, SessionLink, Tagging, User
+from schemas.log import (
+    Entry,
+    Interaction,
+    Item,
+    Observation,
+    SessionLink,
+    Settlement,
+    SlateFeedback,
+    Tagging,
+    User,
+)
 
 # Idle rows are looked for this many times in the span that they may be idle.
 _SWEEPS = 8
@@ -86,6 +97,7 @@ class Model:
         self.next_item = NextItem(self.state, spec.sizes.item)
         self.attribution = Attribution(self.state)
         self.positions = PositionBias(self.state)
+        self._early_clicks = EarlyClicks(self.state) if self.policy.waits_for_zeros else None
         self._divides_rewards = not kind.uses_examination and kind.reward_range == Policy.reward_range
         self._expiring = [(table, table.idle) for table in self.state.tables.values() if table.idle]
 
@@ -115,7 +127,7 @@ class Model:
         totals = self._totals.touch()
         if self.state.now > before:
             self._evict(before)
-        if isinstance(entry, Observation):
+        if isinstance(entry, SlateFeedback):
             self._observe(entry, totals)
         elif isinstance(entry, Interaction):
             # What people do outside any slate is no policy's traffic, so every policy may learn it.
@@ -137,16 +149,24 @@ class Model:
             table.drop(user_id)
 
     def _is_skipped(self, entry: Entry) -> bool:
-        if not isinstance(entry, Observation | Interaction):
+        if not isinstance(entry, SlateFeedback | Interaction):
             return False
-        time = entry.decided_at if isinstance(entry, Observation) else entry.time
+        time = entry.decided_at if isinstance(entry, SlateFeedback) else entry.time
         return any(since <= time < until for since, until in self.spec.skips)
 
-    def _observe(self, seen: Observation, totals: int) -> None:
-        spec = self.spec
-        if spec.only_policy not in (None, seen.policy):
+    def _observe(self, seen: SlateFeedback, totals: int) -> None:
+        if self.spec.only_policy not in (None, seen.policy):
             return
-        count = len(seen.item_ids)
+        is_outcome = isinstance(seen, Observation)
+        if self._early_clicks.admits(seen) if self._early_clicks else is_outcome:
+            self._teach(seen)
+        if is_outcome:
+            self._totals["reward"][totals] += sum(seen.rewards)
+            if seen.kind != "correction":
+                self._totals["impressions"][totals] += len(seen.item_ids)
+
+    def _teach(self, seen: SlateFeedback) -> None:
+        spec, count = self.spec, len(seen.item_ids)
         user, items = seen.vectors.get(spec.features, (None, None))
         correction = seen.kind == "correction"
         rewards, examination = np.array(seen.rewards, float), None
@@ -168,13 +188,11 @@ class Model:
                 seen.placement,
                 examination,
                 seen.legacy,
+                isinstance(seen, Settlement),
             )
         )
         if spec.position_bias and not seen.legacy:
             self.positions.learn(seen, expected if isinstance(expected, np.ndarray) else None)
-        self._totals["reward"][totals] += sum(seen.rewards)
-        if not correction:
-            self._totals["impressions"][totals] += count
 
     def _describe(self, item: Item) -> None:
         if item.removed:

@@ -13,7 +13,7 @@ from xxhash import xxh32_intdigest
 from policy.arrays import Floats, Rows
 from policy.compiled import kernel
 from policy.state import State
-from schemas.log import Observation
+from schemas.log import SlateFeedback
 
 # The last position of each band but the last. The positions in a band share one examination.
 _BAND_ENDS = np.array([1, 2, 3, 4, 5, 6, 8, 10, 14, 20, 40])
@@ -59,7 +59,7 @@ class PositionBias:
             return None
         return np.asarray(self._placements["examination"][row, _BAND_ENDS.searchsorted(positions)])
 
-    def learn(self, seen: Observation, expected: Floats | None) -> None:
+    def learn(self, seen: SlateFeedback, expected: Floats | None) -> None:
         """`expected` is in proportion to each impression's reward if examined, where the policy can say."""
         items, placements, key = self._items, self._placements, seen.placement or ""
         if not placements.find(key) and max(seen.positions, default=1) == 1:

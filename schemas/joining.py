@@ -68,6 +68,7 @@ class Slate(Stored):
     outcomes: int = 0
     source: tuple[int, int] | None = None  # the partition and offset of the decision that stands
     rewarded_at: dict[int, float] = {}  # the time of the click that last changed each reward
+    unsettled: list[int] = []  # the impressions whose clicks are provisional
 
     def summary(self) -> SlateSummary:
         shown = self.shown

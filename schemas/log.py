@@ -4,7 +4,7 @@ These are stored formats: a new field goes at the end of its struct, with a defa
 Vectors are little-endian float32 bytes, under the key of their feature set.
 """
 
-from typing import Literal
+from typing import Literal, TypeVar
 
 import msgspec
 
@@ -60,8 +60,8 @@ class User(Stored, tag="user"):
     removed: bool = False
 
 
-class Observation(Stored, tag="outcome"):
-    """An outcome, with what its decision saw."""
+class SlateFeedback(Stored):
+    """Some items of one slate, with their rewards and with what the decision saw."""
 
     request_id: str
     user_id: str | None
@@ -80,6 +80,21 @@ class Observation(Stored, tag="outcome"):
     placement: str | None = None
     priors: list[float] = []  # as in its `DecisionRecord`, for these items
     legacy: bool = False  # read from a record of log format 1
+    provisional: bool = False  # of a click in an open window, which a `Settlement` will repeat
+
+
+class Observation(SlateFeedback, tag="outcome"):
+    """An outcome."""
+
+
+class Settlement(SlateFeedback, tag="settlement"):
+    """A click once more, with its reward as its window closed, for policies that learn it beside the zeros.
+
+    It is no outcome, and counts nowhere.
+    """
+
+
+Form = TypeVar("Form", bound=SlateFeedback)
 
 
 class Interaction(Stored, tag="interaction"):
@@ -123,7 +138,7 @@ class Tagging(Stored, tag="tagging"):
     legacy: bool = False  # read from a record of log format 1
 
 
-Entry = Item | User | Observation | Tagging | Interaction | SessionLink
+Entry = Item | User | Observation | Tagging | Interaction | SessionLink | Settlement
 
 
 class Watermarks(Stored):
@@ -142,6 +157,7 @@ class Step(Stored):
     watermarks: Watermarks | None = None
     records: int = 1  # how many log records it fills
     most_due: int = 2000  # the most windows that it closes, and the most pending clicks that it settles
+    legacy: bool = False  # read from a record of log format 1
 
 
 class LogRecord(Stored):
@@ -189,13 +205,15 @@ decode_user = msgspec.msgpack.Decoder(User).decode
 
 
 def decode_record(data: bytes) -> LogRecord:
-    """Decodes a record of any format so far, and marks the entries of format 1 as `legacy`.
+    """Decodes a record of any format so far, and marks the step and the entries of format 1 as `legacy`.
 
     A model's tables that are newer than an entry must not learn from it. The stored model never did,
     and a rebuild from the log has to reach its checksum.
     """
     record = _decode_record(data)
     if record.format == 1:
+        if record.step:
+            record.step.legacy = True
         for entry in record.entries:
             if isinstance(entry, Item | Observation | Tagging):
                 entry.legacy = True

@@ -6,7 +6,7 @@ from itertools import count
 import numpy as np
 
 from policy.arrays import Floats
-from policy.worlds.base import START, Visit, World, WorldEvent
+from policy.worlds.base import PACE, START, Visit, World, WorldEvent
 from schemas.events import Click, ItemEvent
 
 SLATE = 10
@@ -37,8 +37,9 @@ class Site(World):
         items: int = 300,
         visits_per_item: int = 50,
         browsing: float = 0.3,
+        pace: float = PACE,
     ) -> None:
-        self.seed = seed
+        self.seed, self.pace = seed, pace
         self.settings = {"slate": {"size": SLATE, "cooldown": 0}, "join": {"window": 600}}
         self.attention: Floats = np.arange(1.0, SLATE + 1, dtype=np.float64) ** -position_bias
         self.first_items, self.visits_per_item, self._browsing = items, visits_per_item, browsing

@@ -15,7 +15,7 @@ from policy.features.base import FeatureSet
 from policy.features.stored import digest
 from policy.model import Model, ModelSpec
 from schemas.errors import UserError
-from schemas.log import Observation
+from schemas.log import SlateFeedback
 from streams.features.references import name_of
 from streams.log.reader import Place, reaches, read_log
 from streams.models.feature_sets import put_in_use
@@ -127,7 +127,7 @@ def _catch_up(servers: Servers, model: Model, exported: ModelSpec, place: Place)
     """Back where it was exported, it takes the items, tags, interactions and erasures since."""
     for record, offset in read_log(servers, place):
         for entry in unlearned(record, exported):
-            if not isinstance(entry, Observation):
+            if not isinstance(entry, SlateFeedback):
                 model.apply(entry)
         place = Place(record.sequence, offset + 1)
     return place

@@ -8,7 +8,7 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from policy.features.base import FeatureSet
-from schemas.log import Entry, Item, Observation, User, decode_item, decode_user, encode
+from schemas.log import Entry, Form, Item, User, decode_item, decode_user, encode
 from streams.stages.featurize import Featurizer
 
 _CACHED_VECTORS = 50_000
@@ -28,7 +28,7 @@ class PointInTimeFeatures:
         self._described = lru_cache(_CACHED_VECTORS)(self._describe)
         self.is_used = False
 
-    def complete(self, seen: Observation, features: FeatureSet) -> Observation:
+    def complete(self, seen: Form, features: FeatureSet) -> Form:
         if features.key in seen.vectors:
             return seen
         if not self.is_used:

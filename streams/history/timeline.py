@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 
 from schemas.events import Decision, InputEvent, ItemEvent, Outcome, Request, UserEvent
-from schemas.log import DecisionRecord, Entry, Item, Observation, User
+from schemas.log import DecisionRecord, Entry, Item, SlateFeedback, User
 
 Timed = InputEvent | Outcome | DecisionRecord | Entry
 
@@ -40,7 +40,7 @@ class Timeline:
         """Of several with one `key`, only the first is kept."""
         assert event.time is not None
         # A platform's clocks may date a click before its decision.
-        time = max(event.time, event.decided_at) if isinstance(event, Observation) else event.time
+        time = max(event.time, event.decided_at) if isinstance(event, SlateFeedback) else event.time
         rank = _rank(event)
         added = self._scratch.execute(
             "INSERT OR IGNORE INTO timeline VALUES (?, ?, ?, ?)", (time, rank, key, data)

@@ -10,7 +10,17 @@ from collections.abc import Iterator
 from infra.kafka.scan import scan
 from infra.store.commits import published_offset, read_last_commit
 from schemas.errors import UserError
-from schemas.log import Entry, Interaction, Item, LogRecord, Observation, SessionLink, Step, encode
+from schemas.log import (
+    Entry,
+    Interaction,
+    Item,
+    LogRecord,
+    Observation,
+    SessionLink,
+    Settlement,
+    Step,
+    encode,
+)
 from streams.log.reader import Place, read_log
 from streams.runtime.steps import Steps
 from streams.runtime.transaction import Transaction
@@ -91,8 +101,9 @@ def _require_inputs(servers: Servers, step: Step) -> None:
 def _gist(entries: list[Entry], log_format: int) -> list[object]:
     """What must come out the same when a transaction is done again."""
     if log_format == 1:
-        # It has no interactions, nor the items that they imply.
-        entries = [entry for entry in entries if not isinstance(entry, Interaction | SessionLink | Item)]
+        # It has no settlements and no interactions, nor the items that those imply.
+        newer = Settlement | Interaction | SessionLink | Item
+        entries = [entry for entry in entries if not isinstance(entry, newer)]
     return [
         (entry.request_id, entry.kind, entry.item_ids, entry.rewards)
         if isinstance(entry, Observation)

@@ -13,7 +13,7 @@ from schemas import timing
 from schemas.config import Config
 from schemas.config.servers import TYPE_OF_STREAM
 from schemas.events import Click, InputEvent, ItemEvent, TagEvent, UserEvent
-from schemas.log import DecisionRecord, Item, Observation, SessionLink, User
+from schemas.log import DecisionRecord, Item, SessionLink, SlateFeedback, User
 from schemas.records import Record, Rejection
 from streams.features.active_sets import ActiveFeatureSets
 from streams.runtime.state_store import JoinStateStore
@@ -115,6 +115,7 @@ class Steps:
         state = JoinStateStore(connection, self._config.join, commit.tally)
         state.load_batch(shown, [event for _, event in feedback], step.watermarks, step.most_due)
         ingest = Ingest(self._config, self._featurizer, state, commit.tally)
+        ingest.join.makes_settlements = not step.legacy  # models learn all of that log's clicks at once
         for record, event in (*decisions, *feedback):
             ingest.apply(event, record, clock=clock, now=self._clock_time(event, record, step.wall))
         ingest.join.advance(step.watermarks)
@@ -123,7 +124,7 @@ class Steps:
             implied = ingest.imply_items(self._active_sets.featurizer(connection))
             catalog.save_items(connection, implied, transaction.version)
         entries = transaction.entries = ingest.take_entries()
-        self._add_new_sets(transaction, [entry for entry in entries if isinstance(entry, Observation)])
+        self._add_new_sets(transaction, [entry for entry in entries if isinstance(entry, SlateFeedback)])
 
         self._read_inputs(transaction, parsed)
         transaction.rejections += ingest.join.orphans
@@ -142,7 +143,7 @@ class Steps:
         assert event.time is not None
         return clock_time(event.time, record.timestamp, wall, self._config.join.max_future)
 
-    def _add_new_sets(self, transaction: Transaction, outcomes: list[Observation]) -> None:
+    def _add_new_sets(self, transaction: Transaction, outcomes: list[SlateFeedback]) -> None:
         """Gives outcomes vectors in the feature sets that came into use after their decisions were made."""
         active = self._active_sets.featurizer(transaction.connection).feature_sets if outcomes else {}
         if any(not active.keys() <= seen.vectors.keys() for seen in outcomes):
@@ -154,7 +155,7 @@ class Steps:
     def _add_missing_vectors(
         self,
         transaction: Transaction,
-        decisions: Sequence[DecisionRecord | Observation],
+        decisions: Sequence[DecisionRecord | SlateFeedback],
         featurizer: Featurizer,
     ) -> None:
         keys = featurizer.feature_sets.keys()

@@ -10,7 +10,7 @@ from schemas import limits
 from schemas.events import ItemEvent, UserEvent
 from schemas.fields import FeatureValue
 from schemas.joining import Tally
-from schemas.log import DecisionRecord, Item, Observation, User
+from schemas.log import DecisionRecord, Item, SlateFeedback, User
 from streams.stages.intake import BadRecord, present
 
 
@@ -76,7 +76,7 @@ class Featurizer:
         )
 
     def add_vectors(
-        self, shown: DecisionRecord | Observation, user: User | None, items: Mapping[str, Item]
+        self, shown: DecisionRecord | SlateFeedback, user: User | None, items: Mapping[str, Item]
     ) -> None:
         """Gives a decision that came without vectors, as a platform's own do, those that hold now."""
         time = shown.time if isinstance(shown, DecisionRecord) else shown.decided_at

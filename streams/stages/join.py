@@ -17,11 +17,11 @@ from schemas.joining import (
     user_digest,
     visitor_key,
 )
-from schemas.log import DecisionRecord, Entry, OutcomeKind, Watermarks
+from schemas.log import DecisionRecord, Entry, Observation, OutcomeKind, Settlement, Watermarks
 from schemas.records import Record, Rejection
 from streams.stages.interactions import Interactions
 from streams.stages.join_state import JoinState
-from streams.stages.outcomes import observation
+from streams.stages.outcomes import entry_of
 from streams.stages.rewards import combined, count_action, event_key, signal_of
 from streams.stages.tagging import apply_tags, withdraw_all
 
@@ -34,6 +34,7 @@ class Join:
         self.entries: list[Entry] = []
         self.orphans: list[Rejection] = []
         self.cooldowns: list[Cooldown] = []
+        self.makes_settlements = True
         self._interactions = Interactions(config, state, self.entries, self.cooldowns)
 
     def decision(self, shown: DecisionRecord, source: tuple[int, int] | None = None) -> None:
@@ -220,6 +221,8 @@ class Join:
             reward = both
         slate.rewards[index], slate.rewarded_at[index] = reward, signal.time
         if index not in slate.counted:
+            if self.makes_settlements and not slate.closed:
+                slate.unsettled.append(index)
             self._emit(slate, "click", signal.time, [index], reward)
         elif difference := reward - (before or 0.0):
             self._emit(slate, "correction", signal.time, [index], difference)
@@ -231,6 +234,19 @@ class Join:
         slate.closed = True
         self._tally.open_slates -= 1
         self._state.changes.slates.add(slate.shown.request_id)
+        unsettled, slate.unsettled = slate.unsettled, []
+        self.entries += (
+            entry_of(
+                Settlement,
+                slate,
+                "click",
+                slate.closes_at,
+                [index],
+                slate.rewards[index],
+                self._tally.outcomes,
+            )
+            for index in unsettled
+        )
         eligible = sorted(slate.seen) if self._config.require_seen else range(len(slate.shown.item_ids))
         if silent := [index for index in eligible if index not in slate.rewards]:
             self._emit(slate, "timeout", slate.closes_at, silent, 0.0)
@@ -239,7 +255,7 @@ class Join:
         slate.held, slate.seen = [], []
 
     def _emit(self, slate: Slate, kind: OutcomeKind, time: float, indices: list[int], reward: float) -> None:
-        self.entries.append(observation(slate, kind, time, indices, reward, self._tally.outcomes))
+        self.entries.append(entry_of(Observation, slate, kind, time, indices, reward, self._tally.outcomes))
         slate.outcomes += 1
         self._tally.outcomes += 1
         if kind != "correction":

@@ -4,19 +4,25 @@ from typing import Any
 
 from schemas.events import SCHEMA_VERSION
 from schemas.joining import Slate
-from schemas.log import Observation, OutcomeKind
+from schemas.log import Form, Observation, OutcomeKind
 from schemas.times import format_time
 
 
-def observation(
-    slate: Slate, kind: OutcomeKind, time: float, indices: list[int], reward: float, sequence: int
-) -> Observation:
-    """The slate's next outcome, for the impressions at `indices`."""
+def entry_of(
+    form: type[Form],
+    slate: Slate,
+    kind: OutcomeKind,
+    time: float,
+    indices: list[int],
+    reward: float,
+    sequence: int,
+) -> Form:
+    """The slate's next outcome or settlement, for the impressions at `indices`."""
     shown, vectors = slate.shown, {}
     for key, (user, items) in shown.vectors.items():
         width = len(items) // len(shown.item_ids)
         vectors[key] = user, b"".join([items[index * width : (index + 1) * width] for index in indices])
-    return Observation(
+    return form(
         shown.request_id,
         shown.user_id,
         shown.policy,
@@ -33,6 +39,7 @@ def observation(
         shown.session_id,
         shown.placement,
         [shown.priors[index] for index in indices] if shown.priors else [],
+        provisional=indices[0] in slate.unsettled,
     )
 
 

@@ -29,6 +29,9 @@ _LEAST_PRIOR, _LEAST_OWN = 0.02, 1e-4
 _DEPTH, _TAIL = 2.0, 0.15
 _MOST_PRIOR = 30.0
 _LEAST_EXPECTED = 0.2  # of the mean reward
+# The range of shown items' priors, in standard deviations, and the mean rewards lost for each unit below it.
+_RANGE, _BEYOND = 2.0, 0.25
+_WAITED_MEMORY = 30  # clicks
 
 
 def _precision() -> Floats:
@@ -42,7 +45,7 @@ def _precision() -> Floats:
 
 _PRECISION = _precision()
 # The places in `totals`.
-_REWARDS, _SQUARES, _PRIORS, _WITH_PRIORS = range(4)
+_REWARDS, _SQUARES, _PRIORS, _WITH_PRIORS, _SQUARED_PRIORS = range(5)
 
 
 class Blend:
@@ -50,7 +53,12 @@ class Blend:
 
     def __init__(self, state: State) -> None:
         size = _TERMS + 1
-        blank = {"gram": np.zeros((size, size)), "moment": np.zeros(size), "totals": np.zeros(4)}
+        blank = {
+            "gram": np.zeros((size, size)),
+            "moment": np.zeros(size),
+            "totals": np.zeros(5),
+            "waited": 0.0,
+        }
         self._sums = state.table("blend", "shared", blank)
         self._solved_at, self._weights = (-1, -1.0, -1.0), np.empty(0)
 
@@ -85,7 +93,12 @@ class Blend:
             weights[PICTURE:_TERMS] *= heeded
         intercept, weights[WIDTH] = weights[_TERMS], alpha * _own(weights.tolist())
         scores: Floats = weights @ terms + intercept
-        return scores
+        return scores if priors is None else scores - self._caution(priors)
+
+    def count_click(self, waited: bool) -> None:
+        """Keeps the share of recent clicks that the regression learns only a window later."""
+        row = self._sums.touch()
+        self._sums["waited"][row] += (waited - self._sums["waited"][row]) / _WAITED_MEMORY
 
     def learn(
         self, terms: Floats, priors: Floats | None, earned: Floats, impressions: Floats, tally: Floats
@@ -102,6 +115,21 @@ class Blend:
             weights, terms, earned, impressions, rewards.scale(tally).rate
         )
         return judged
+
+    def _caution(self, priors: Floats) -> Floats | float:
+        """What items lose whose priors are below the range of those that have been shown.
+
+        The regression knows nothing of them: among a slate's best the prior may tell little, though it tells them
+        from the rest. On a quiet site a few slates correct that mistake, and on a busy one it lasts a window.
+        """
+        row = self._sums.read()
+        waited, totals = float(self._sums["waited"][row]), self._sums["totals"][row].tolist()
+        if not (waited and totals[_WITH_PRIORS]):
+            return 0.0
+        usual = totals[_PRIORS] / totals[_WITH_PRIORS]
+        spread = math.sqrt(max(totals[_SQUARED_PRIORS] / totals[_WITH_PRIORS] - usual**2, 0))
+        below: Floats = np.maximum(usual - _RANGE * spread - priors, 0)
+        return waited * _BEYOND * below
 
     def _columns(self, row: int) -> tuple[Floats, Floats, Floats]:
         return self._sums["gram"][row], self._sums["moment"][row], self._sums["totals"][row]
@@ -123,7 +151,9 @@ def _link(priors: Floats, totals: Floats, out: Floats) -> None:
 @kernel
 def _link_shown(priors: Floats, impressions: Floats, totals: Floats, out: Floats) -> None:
     for n in range(len(priors)):
-        totals[_PRIORS] += impressions[n] * min(max(priors[n], -_MOST_PRIOR), _MOST_PRIOR)
+        prior = min(max(priors[n], -_MOST_PRIOR), _MOST_PRIOR)
+        totals[_PRIORS] += impressions[n] * prior
+        totals[_SQUARED_PRIORS] += impressions[n] * prior**2
         totals[_WITH_PRIORS] += impressions[n]
     _link(priors, totals, out)
 

@@ -117,6 +117,8 @@ class Default(Policy[O3ersParameters]):
 
         offsets, expected = np.zeros((2, count)), None
         if not feedback.legacy:
+            if feedback.rewards.any():
+                self._blend.count_click(feedback.waited)
             before = self._before.recall(feedback, user)
             terms = self._terms(before, rows, np.ones(count), c, vectors, np.arange(count), rate)
             if pictures is not None:

@@ -34,6 +34,10 @@ class O3ers(Policy[O3ersParameters]):
         super().__init__(parameters, sizes, state)
         self._variant = (Paper if parameters.variant == "paper" else Default)(parameters, sizes, state)
 
+    @property
+    def waits_for_zeros(self) -> bool:
+        return isinstance(self._variant, Default)
+
     def score(self, query: Query) -> Floats:
         return self._variant.score(query)
 

@@ -13,7 +13,7 @@ from infra.kafka.scan import scan
 from schemas.config import Config
 from schemas.config.servers import STREAMS, TYPE_OF_STREAM, KafkaConfig, Stream
 from schemas.errors import UserError, suggest
-from schemas.log import Entry, Item, Observation, Tagging, decode_record
+from schemas.log import Entry, Item, SlateFeedback, Tagging, decode_record
 from schemas.records import Record, Rejection
 from schemas.times import format_time
 from streams.stages.intake import BadRecord, Intake, decode
@@ -92,6 +92,6 @@ def _readable(entry: Entry) -> dict[str, Any]:
     fields |= {name: format_time(fields[name]) for name in _TIMES if fields.get(name) is not None}
     if isinstance(entry, Tagging):
         fields["tags"] = [msgspec.structs.asdict(use) for use in entry.tags]
-    if isinstance(entry, Item | Observation):
+    if isinstance(entry, Item | SlateFeedback):
         fields["feature_sets"] = list(entry.vectors)
     return {"entry": entry.__struct_config__.tag, **fields}

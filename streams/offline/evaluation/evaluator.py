@@ -18,7 +18,7 @@ from policy.retrieval.catalog import Catalog
 from policy.sampling import seeded
 from policy.visitor import Visitor
 from schemas.config import Config
-from schemas.log import DecisionRecord, Entry, Item, Observation, Trace, User
+from schemas.log import DecisionRecord, Entry, Item, SlateFeedback, Trace, User
 
 
 class Logged(NamedTuple):
@@ -68,7 +68,7 @@ class Evaluator:
             entry = self.describe(entry)
         elif isinstance(entry, User):
             self._users[entry.user_id] = entry
-        elif isinstance(entry, Observation):
+        elif isinstance(entry, SlateFeedback):
             self._complete(entry, entry.decided_at)
         for target in self.targets.values():
             target.model.apply(entry)
@@ -136,7 +136,7 @@ class Evaluator:
             return self._catalog.ids(rows[rows >= 0]), rows[rows >= 0]
         return ids, self._catalog.rows_or_new(ids)
 
-    def _complete(self, seen: Observation | DecisionRecord, time: float) -> None:
+    def _complete(self, seen: SlateFeedback | DecisionRecord, time: float) -> None:
         """Adds the vectors of sets that the decision did not have, from the metadata as it stands."""
         for key, features in self._sets.items():
             if key not in seen.vectors:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection
 
 from infra.store.snapshots import erasures_after
-from schemas.log import Interaction, LogRecord, Observation
+from schemas.log import Interaction, LogRecord, SlateFeedback
 from streams.history.point_in_time import PointInTimeFeatures
 from streams.log.reader import Place, Progress, read_log
 from streams.offline.replay.plan import Plan, ReplayTarget, erase_users
@@ -35,7 +35,7 @@ def fold_log(
             record.entries = earlier
         if offset < plan.since_offset:
             record.entries = [
-                entry for entry in record.entries if not isinstance(entry, Observation | Interaction)
+                entry for entry in record.entries if not isinstance(entry, SlateFeedback | Interaction)
             ]
         for target in targets:
             if _wants(target, record):

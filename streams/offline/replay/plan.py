@@ -11,7 +11,7 @@ from policy.model import Model
 from schemas.config import Config
 from schemas.errors import UserError
 from schemas.joining import user_digest
-from schemas.log import Entry, Observation
+from schemas.log import Entry, SlateFeedback
 from streams.history.point_in_time import PointInTimeFeatures
 from streams.log.reader import Place
 from streams.stages.learn import model_version
@@ -91,7 +91,7 @@ class ReplayTarget:
             if (
                 point_in_time
                 and not self.rebuilding
-                and isinstance(entry, Observation)
+                and isinstance(entry, SlateFeedback)
                 and key not in entry.vectors
             ):
                 entry = point_in_time.complete(entry, self.features)

@@ -21,7 +21,7 @@ from infra.store.offsets import read_progress
 from infra.store.snapshots import erasures_after
 from schemas.errors import UserError
 from schemas.events import InputEvent
-from schemas.log import DecisionRecord, Entry, Observation, encode
+from schemas.log import DecisionRecord, Entry, SlateFeedback, encode
 from schemas.records import Record, decode_source
 from schemas.times import format_time
 from streams.history.point_in_time import PointInTimeFeatures
@@ -79,7 +79,7 @@ def join_again(
     erasures = JoinState()
     erasures.erased = cut.erased
 
-    def is_joined_again(seen: Observation) -> bool:
+    def is_joined_again(seen: SlateFeedback) -> bool:
         return seen.decided_at >= horizon and (seen.request_id, seen.decided_at) not in cut.open
 
     def learn(entries: Iterable[Entry]) -> None:
@@ -92,7 +92,7 @@ def join_again(
         learn(
             replace(seen, user_id=None) if erasures.was_erased(seen.user_id, seen.decided_at) else seen
             for seen in entries
-            if isinstance(seen, Observation) and is_joined_again(seen)
+            if isinstance(seen, SlateFeedback) and is_joined_again(seen)
         )
 
     loop, ahead = LocalJoin(plan.joining(servers.config)), next(events, None)
@@ -106,9 +106,9 @@ def join_again(
     # Items, users, tags and interactions keep their order in the log, and its outcomes set the pace of the new join.
     for record, _ in read_log(servers, BEGINNING, cut.place.offset, progress, "Joining again"):
         for entry in record.entries:
-            if isinstance(entry, Observation):
+            if isinstance(entry, SlateFeedback):
                 join_until(entry.time)
-            if not (isinstance(entry, Observation) and is_joined_again(entry)):
+            if not (isinstance(entry, SlateFeedback) and is_joined_again(entry)):
                 learn([entry])
     join_until(math.inf)
     learn_joined(loop.finish().entries)

@@ -16,7 +16,7 @@ from infra.store.migrate import migrate
 from schemas import limits
 from schemas.config.servers import STREAM_OF_TYPE
 from schemas.joining import Cooldown, session_key
-from schemas.log import Interaction, Observation, Step, Tagging, Watermarks
+from schemas.log import Interaction, Observation, Settlement, Step, Tagging, Watermarks
 from schemas.records import Record
 from streams.features.binding import bind_feature_sets
 from streams.loop import Loop
@@ -45,7 +45,7 @@ class LiveSteps:
         self.steps, self._offsets = Steps(self.config, self.sets.values()), itertools.count()
         self.entries, self.orphans = [], 0
 
-    def run(self, events, clock, wall=WALL):
+    def run(self, events, clock, wall=WALL, legacy=False):
         records = [
             Record(
                 self.config.kafka.topic(STREAM_OF_TYPE[each["type"]]),
@@ -59,7 +59,9 @@ class LiveSteps:
         ]
         stage = stage_of(events[0]) if events else "join"
         with self.database.write() as connection:
-            transaction = Transaction(connection, Step(stage, wall, watermarks=Watermarks(clock, clock)))
+            transaction = Transaction(
+                connection, Step(stage, wall, watermarks=Watermarks(clock, clock), legacy=legacy)
+            )
             has_more = getattr(self.steps, stage)(transaction, self.steps.parse(records, wall))
             transaction.changed = True
             transaction.save(transaction.records())
@@ -137,7 +139,7 @@ def test_event_by_event_the_live_steps_log_what_the_loop_logs(live):
         live.run([event], event["time"])
     live.run([], math.inf)
     loop, entries, orphans = looped(live, events)
-    assert len({type(each) for each in entries}) == 6
+    assert len({type(each) for each in entries}) == 7
     assert (live.entries, live.orphans) == (entries, orphans)
     # A click for a slate that memory has forgotten waits in vain, where the database still knows it to be too late.
     assert replace(live.tally, parked=0) == replace(loop.tally, parked=0)
@@ -200,6 +202,13 @@ def test_an_event_dated_ahead_moves_the_clock_only_to_when_it_was_sent(live):
     assert [latest(each) for each in (START, None, 0.0)] == [0, 9, 9]
     live.run([plain("a", 240, user_id="u")], START + 1, wall=START)
     assert live.tally.organic == 1
+
+
+def test_a_click_that_is_joined_again_from_log_format_1_gets_no_settlement(live):
+    live.run([decision(0, ["a", "b"], user_id="u"), plain("a", 1, user_id="u")], START + 1, legacy=True)
+    live.run([plain("b", 2, user_id="u")], START + 2)
+    live.run([], START + 30)
+    assert [each.item_ids for each in live.entries if isinstance(each, Settlement)] == [["b"]]
 
 
 def test_a_session_s_stored_cooldowns_pass_to_its_user(live):
