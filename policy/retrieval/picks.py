@@ -1,6 +1,7 @@
 """The candidates of one request, as each source adds its best."""
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,16 @@ class Picks:
         self._catalog, self._eligible, self._total, self._count = catalog, eligible, total, count
         self._members = bitmaps.members(eligible, total) if total <= _EXACT else None
         self._taken: list[Rows] = []
+        self._compared = _COMPARED
         self.left = count
+
+    def wider(self, factor: int) -> "Picks":
+        """Picks of their own among the rows that are left: `factor` times as many, from searches no deeper."""
+        wide = copy(self)
+        wide._eligible, wide._taken = self._eligible.copy(), []
+        wide._count = wide.left = factor * self._count
+        wide._compared = self._compared // factor
+        return wide
 
     def rows(self) -> Rows:
         return np.concatenate(self._taken)
@@ -39,10 +49,10 @@ class Picks:
         self._take(ranked(max(min(deep, _DEEPEST), count)), count)
 
     def take_nearest(self, index: VectorIndex, query: Vectors, count: int) -> None:
-        rows = (
-            index.near(query, self._eligible, _COMPARED * count) if self._members is None else self._members
-        )
-        self._take_best(rows, index.products(query, rows), count)
+        rows = self._members
+        if rows is None:
+            rows = index.near(query, self._eligible, self._compared * count)
+        self.take_best(rows, index.products(query, rows), count)
 
     def take_new(self, index: VectorIndex, query: Vectors, count: int) -> None:
         """Half are the very newest, and half those new items that fit the query best."""
@@ -50,7 +60,7 @@ class Picks:
         self._take(rows, count - count // 2 if query.any() else count)
         if query.any():
             rows = rows[bitmaps.has_each(self._eligible, rows)][: _DEEPEST // 4]
-            self._take_best(rows, index.products(query, rows), count // 2)
+            self.take_best(rows, index.products(query, rows), count // 2)
 
     def take_uniform(self, count: int, seed: int, phase: float) -> None:
         if count:
@@ -62,7 +72,7 @@ class Picks:
             return uniform.by_trial(by_number, self._eligible.copy(), count, seed, phase)
         return self._best(rows, uniform.priorities(self._catalog.item_numbers, rows, seed, phase), count)
 
-    def _take_best(self, rows: Rows, values: NDArray[Any], count: int) -> None:
+    def take_best(self, rows: Rows, values: NDArray[Any], count: int) -> None:
         self._take(self._best(rows, values, count), count)
 
     def _best(self, rows: Rows, values: NDArray[Any], count: int) -> Rows:

@@ -26,6 +26,9 @@ _NEIGHBOURS, _LIKENESS = (0.35, 0.2), (3.0, 5.0)
 
 LARGE = 50_000  # items. A larger catalogue's requests get a part of `slate.candidates`, to stay quick
 _PART = 0.3
+# There, most of them are the best by their priors of a longlist that is this many times as long. Its shares:
+_LONGER = 4
+_LONG_NEIGHBOURS, _LONG_ALIKE, _LONG_NEAREST = 0.5, 0.25, 0.25
 _PROBES = 128  # items that a policy scores to show what it likes
 _RIDGE = 0.1
 _FADING = 0.8 ** np.arange(32, dtype=np.float32)  # the weights of a history's items
@@ -76,12 +79,16 @@ class Retriever:
             if search.item_filter:
                 pool = pool[bitmaps.has_each(eligible, pool)]
             return sample(pool, count, np.unique(search.blocked), rng)
-        if len(catalog.index.ids) > LARGE:
+        if self._is_large:
             count = min(count, max(int(count * _PART), 4 * search.size))
         if total <= count:
             rows = bitmaps.members(eligible, total)
             return rows[catalog.item_numbers[rows].argsort(kind="stable")]  # one order in every decider
         return self._from_sources(search, Picks(catalog, eligible, total, count), rng)
+
+    @property
+    def _is_large(self) -> bool:
+        return len(self._catalog.index.ids) > LARGE
 
     def _from_sources(self, search: Search, picks: Picks, rng: np.random.Generator) -> Rows:
         catalog, model, profile = self._catalog, search.model, search.profile
@@ -99,17 +106,22 @@ class Retriever:
         )
         liking = index.query(self._liking(search, seed, phase))
         has_taste, has_liking = taste.any(), liking.any()
+        has_longlist = self._is_large and len(history) > 0
 
         if search.explores or not is_similar:
             picks.take_uniform(picks.quota(_UNIFORM), seed, phase)
-        if next_item.has_learned and len(history):
+        if next_item.has_learned and len(history) and not has_longlist:
             picks.take_first(partial(next_item.neighbours, profile), picks.quota(_NEIGHBOURS[is_similar]))
         if next_item.has_learned and not is_similar:
             picks.take_first(partial(next_item.popular, catalog.index), picks.quota(_TRENDS))
         picks.take_new(index, taste if len(history) else liking, picks.quota(_NEW))
         if has_liking:
             picks.take_nearest(index, liking, picks.quota(_LIKED) if len(history) else picks.left // 2)
-        if has_taste:
+        if has_longlist:
+            rows = _longlist(search, picks.wider(_LONGER), index, likeness, taste)
+            priors = next_item.score(profile, catalog.candidates(model.spec.features, rows))
+            picks.take_best(rows, priors, picks.left)
+        elif has_taste:
             picks.take_nearest(index, taste, picks.left)
         picks.take_uniform(picks.left, seed + 1, phase)
         return picks.rows()
@@ -135,3 +147,16 @@ class Retriever:
             self._indexes[policy] = ItemIndex(self._catalog, model)
         self._indexes[policy].update(model, most)
         return self._indexes[policy]
+
+
+def _longlist(search: Search, picks: Picks, index: ItemIndex, likeness: Vectors, taste: Vectors) -> Rows:
+    """What a visitor with a history may take next, for the next-item model to choose from.
+
+    Features have a search of their own. Beside the embeddings, an item that few have taken would never be near.
+    """
+    neighbours = partial(search.model.next_item.neighbours, search.profile)
+    picks.take_first(neighbours, picks.quota(_LONG_NEIGHBOURS))
+    for query, share in (index.query(likeness), _LONG_ALIKE), (taste, _LONG_NEAREST):
+        if query.any():
+            picks.take_nearest(index, query, picks.quota(share))
+    return picks.rows()

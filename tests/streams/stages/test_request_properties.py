@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from policy.retrieval import picks
+from policy.retrieval import picks, retriever
 from schemas.events import Click, ItemEvent, Request
 from streams.loop import Loop
 from streams.settings import check_config
@@ -116,9 +116,11 @@ def test_a_filter_passes_what_a_naive_evaluator_passes(seed):
         assert shown == {item_id for item_id, fields in shop.live.items() if passes(fields, query)}, query
 
 
+@pytest.mark.parametrize("large", [0, 1000])
 @pytest.mark.parametrize("seed", range(8))
-def test_nothing_barred_is_served_and_a_slate_is_short_only_when_too_few_pass(seed, monkeypatch):
+def test_nothing_barred_is_served_and_a_slate_is_short_only_when_too_few_pass(seed, large, monkeypatch):
     rng = random.Random(seed)
+    monkeypatch.setattr(retriever, "LARGE", large)
     monkeypatch.setattr(picks, "_EXACT", [0, 1000][seed // 4])
     own, cap = {"$or": [some_filter(rng), {"x": {"$exists": True}}]}, {"max_per_author": 2}
     shop = Shop(
