@@ -106,7 +106,7 @@ class Retriever:
         )
         liking = index.query(self._liking(search, seed, phase))
         has_taste, has_liking = taste.any(), liking.any()
-        has_longlist = self._is_large and len(history) > 0
+        has_longlist = self._is_large and len(history) > 0 and not is_similar
 
         if search.explores or not is_similar:
             picks.take_uniform(picks.quota(_UNIFORM), seed, phase)
