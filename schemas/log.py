@@ -7,10 +7,10 @@ Vectors are little-endian float32 bytes, under the key of their feature set.
 import math
 from typing import Any, Literal, TypeVar
 
-import cramjam
 import msgspec
 
 from schemas.fields import FeatureValue
+from schemas.zstandard import zstd
 
 LOG_FORMAT = 2
 TRACE_HEADER = "slateloop-trace"
@@ -252,13 +252,13 @@ decode_user = msgspec.msgpack.Decoder(User).decode
 
 def pack(encoded_entries: list[msgspec.Raw]) -> bytes:
     """For `LogRecord.packed`."""
-    return bytes(cramjam.zstd.compress(encode(encoded_entries), level=_ZSTD_LEVEL))
+    return zstd.compress(encode(encoded_entries), _ZSTD_LEVEL)
 
 
 def _unpack(packed: bytes) -> list[Entry]:
     try:
-        return _decode_entries(cramjam.zstd.decompress(packed))
-    except cramjam.DecompressionError as error:
+        return _decode_entries(zstd.decompress(packed))
+    except zstd.ZstdError as error:
         raise msgspec.DecodeError(str(error)) from None
 
 

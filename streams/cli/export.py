@@ -1,5 +1,7 @@
 """`slateloop export`."""
 
+import signal
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -24,6 +26,8 @@ def export(
 ) -> None:
     """Write impressions with their final rewards as a Parquet table."""
     config = configure(config_file)
+    # So that the unfinished file is removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with progress_bars() as progress:
         report = run_export(config, file, (since, until), progress)
     if as_json:

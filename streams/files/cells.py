@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -48,8 +49,10 @@ class Cells:
         match name:
             case "time" | "published":
                 return self._times(profile)
-            case "reward" | "position":
+            case "reward":
                 return self._numbers(profile)
+            case "position":
+                return self._positions(column)
             case "removed":
                 return _boolean
             case "tags":
@@ -93,12 +96,14 @@ class Cells:
                 return Reading("number", self._numbers(profile, _TEXT_ADVICE))
             message = f"{self._table.name}: {name} has digits in quotes, which are kept as text."
             logger.warning("%s If they are amounts, name it with --number.", printable(message))
-        return Reading("as given", lambda cell: cell)
+        return Reading("as given", _without_nulls)
 
     def _ids(self, profile: ColumnProfile) -> Reader:
         is_text = self._table.format == "delimited"
         # Data frames write the id 7 as 7.0 once its column has a gap.
         as_floats = is_text and profile.whole_floats == profile.texts
+        # R writes the id 100000 as 1e+05. Beside other text, that may be part of a hash.
+        as_powers = is_text and not profile.others
         nulls = {"\\N"} if not is_text or profile.others else {*_NULLS, "null", "None", "NA"}
 
         def read(cell: Any) -> Any:
@@ -106,9 +111,23 @@ class Cells:
                 return cell
             if _ROUNDED.fullmatch(cell):
                 raise ValueError(f"{cell!r} was rounded by a spreadsheet; format the column as text")
+            if as_powers and (digits := numbers.spelled_out(cell)) != cell:
+                return digits
             return None if cell in nulls else re.sub(r"[.,]0+$", "", cell) if as_floats else cell
 
         return read
+
+    def _positions(self, column: int) -> Reader:
+        """Counted from 1, also where the column counts from 0."""
+        table, read = self._table, self._numbers(self._table.profiles[column])
+        counts = Counter(
+            text for *_, row in table.rows() if (text := str(row[column]).removesuffix(".0")) in ("0", "1")
+        )
+        # Every slate has a first place, so fewer zeros than ones are mistakes in their rows.
+        if not counts["0"] or counts["0"] < counts["1"]:
+            return read
+        logger.warning("%s: positions are taken to count from 0.", printable(table.name))
+        return lambda cell: None if (position := read(cell)) is None else position + 1
 
     def _lists(self, profile: ColumnProfile, fallbacks: str) -> Reader:
         separators = self._layout.list_separator, *fallbacks
@@ -117,7 +136,7 @@ class Cells:
 
         def read(cell: Any) -> Any:
             if isinstance(cell, list):
-                return cell
+                return _without_nulls(cell)
             if (text := str(cell)) in _NULLS:
                 return None
             listed = parse(text)
@@ -187,9 +206,16 @@ def _text(cell: Any) -> Any:
     return None if isinstance(cell, str) and cell in _NULLS else cell
 
 
+def _without_nulls(cell: Any) -> Any:
+    """Drops the empty entries from a list of texts. Among numbers that would shift the others."""
+    if not isinstance(cell, list) or not any(isinstance(each, str) for each in cell):
+        return cell
+    return [each for each in cell if each is not None]
+
+
 def _kept_as_text(name: str, cell: Any) -> Any:
     if isinstance(cell, list):
-        return cell
+        return _without_nulls(cell)
     # In an event, a list of one is the way to say that a price is a label. Models and filters take it for its entry.
     return str(cell) if quoted_quantity(name, str(cell)) is None else [str(cell)]
 

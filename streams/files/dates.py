@@ -7,6 +7,7 @@ from dateutil import parser
 
 from schemas.times import parse_time
 from streams.files.layout import DateOrder
+from streams.files.numbers import spelled_out
 
 # After Oracle's 14-MAR-25 comes a time of day with points.
 _NUMERIC = re.compile(
@@ -38,7 +39,11 @@ def is_ambiguous(text: str) -> bool:
 
 def read_time(given: str, order: DateOrder | None) -> float:
     """Epoch seconds. A time without a zone is UTC. Raises ValueError."""
-    text = given if given.isdecimal() else _DECIMAL_COMMA.sub(r"\1.\2", unicodedata.normalize("NFKC", given))
+    text = (
+        given
+        if given.isdecimal()
+        else _DECIMAL_COMMA.sub(r"\1.\2", unicodedata.normalize("NFKC", spelled_out(given)))
+    )
     try:
         seconds = parse_time(text)
     except ValueError:

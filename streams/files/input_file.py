@@ -14,11 +14,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from schemas.errors import UserError
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from schemas.zstandard import zstd
 
 STANDARD_INPUT = Path("-")
 STANDARD_INPUT_NAME = "<stdin>"

@@ -98,8 +98,9 @@ class _Meaning:
             return row._replace(reward=0.0) if is_silent else row
         if self.liked_from is None:
             return row
-        # Several public data sets write 0 for "not rated".
-        is_disliked = not self.is_impression(row) and row.reward != 0 and row.reward <= self.liked_from / 2
+        # Several public data sets write 0 for "not rated", and some -1 below a scale of five or ten.
+        is_unrated = row.reward == 0 or (row.reward == self.lowest == -1 and self.highest >= 5)
+        is_disliked = not self.is_impression(row) and not is_unrated and row.reward <= self.liked_from / 2
         return row._replace(reward=1.0 if row.reward >= self.liked_from else -1.0 if is_disliked else 0.0)
 
 

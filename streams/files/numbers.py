@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from decimal import Decimal
 
 from streams.files.layout import DecimalMark
 
@@ -16,6 +17,8 @@ _FORMS = {
 _SIGNS = str.maketrans("−–", "--", "$€£¥₹₽₩₺₴₪")
 _LETTER = re.compile(r"[a-df-zA-DF-Z]")
 _LONGEST = 60
+# R's, which is exact. A spreadsheet's has a capital E, and is rounded.
+_POWER = re.compile(r"[1-9](?:[.,]\d{1,14})?e\+(?:0\d|1[0-4])")
 
 
 def read_number(text: str, mark: DecimalMark) -> int | float | None:
@@ -34,6 +37,15 @@ def read_number(text: str, mark: DecimalMark) -> int | float | None:
     if digits != text:
         number = float(f"{number / 100:.15g}")
     return int(number) if number.is_integer() and abs(number) <= 2**53 else number
+
+
+def spelled_out(text: str) -> str:
+    """A round number in digits, where R has shortened it. Other text is as it was.
+
+    >>> spelled_out("1e+05"), spelled_out("1.7e+09"), spelled_out("1e5")
+    ('100000', '1700000000', '1e5')
+    """
+    return f"{Decimal(text.replace(',', '.')):f}" if _POWER.fullmatch(text) else text
 
 
 def fitting_marks(text: str) -> list[DecimalMark]:

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import re
 import sqlite3
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -35,6 +36,9 @@ _JSON = (".json", ".jsonl", ".ndjson")
 _NOT_READ = (".xlsx", ".xls", ".ods", ".numbers", ".zip", ".tar", ".tgz", ".7z", ".orc", ".avro", ".feather")
 # In a folder, what is referred to comes first, and files of events last.
 _ORDER = ("items", "users", "interactions", "tags")
+# What differs between the folders of one export's parts, and between their names: partitions, numbers and UUIDs.
+_OF_ONE_FOLDER = re.compile(r"/[^/]*=[^/]*|\d+")
+_OF_ONE_NAME = re.compile(r"[-\da-f]*\d{4}[-\da-f]*")
 
 _Source = Table | Iterator[Record]
 
@@ -126,12 +130,13 @@ class _Reading:
             if not isinstance(part, Part):
                 sources.append(part)
                 continue
-            key = part.format, part.delimiter, *part.constants, *part.headers
-            if key not in tables:
-                tables[key] = Table(self._scratch, part, self._layout.list_separator)
-                sources.append(tables[key])
-            tables[key].add(part)
-        for table in tables.values():
+            keys = _table_keys(part)
+            table = next((tables[key] for key in keys if key in tables), None)
+            if table is None:
+                sources.append(table := Table(self._scratch, part, self._layout.list_separator))
+                tables |= dict.fromkeys(keys, table)
+            table.add(part)
+        for table in set(tables.values()):
             table.finish()
         return sources
 
@@ -182,6 +187,17 @@ def _open(file: InputFile, layout: Layout) -> Part | Iterator[Record]:
         return metarank_records(json_records(file))
     is_event = str(fields.get("type")) in (*INPUT_TYPES, "outcome", "dead_letter")
     return json_part(file) if layout.kind or (layout.columns and not is_event) else json_records(file)
+
+
+def _table_keys(part: Part) -> list[object]:
+    """A part belongs to the table whose first part has one of these."""
+    columns = part.format, part.delimiter, *part.constants, *part.headers
+    if part.format != "json":
+        return [columns]
+    # JSON leaves empty cells out, so a first row does not show the columns.
+    folder, name = os.path.split(part.name)
+    folder = _OF_ONE_FOLDER.sub("", folder)
+    return [(folder, _OF_ONE_NAME.sub("", name)), (folder, columns)]
 
 
 def _fields(line: bytes) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import itertools
 import json
 import logging
 import marshal
+import re
 import sqlite3
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 from schemas.errors import printable
 from schemas.records import Record
 from streams.files.cells import Cells, Reader
-from streams.files.columns import Headers, header_key
+from streams.files.columns import Columns, Headers, header_key
 from streams.files.kinds import kind_of
 from streams.files.layout import Layout
 from streams.files.lines import json_record
@@ -23,6 +24,19 @@ logger = logging.getLogger(__name__)
 _Readers = dict[str, tuple[int, Reader]]
 # A row's file, its line, and its fields or what was made of them.
 ReadRow = tuple[str, int, Any]
+# Headers that are too unsure to be taken for a field, and what comes of a table of interactions without it.
+_LIKELY = {
+    "reward": (
+        re.compile(
+            r"(is|was|has)?(label|target|score|vote|(dis)?liked?|purchased|bought|converted)|.*rating"
+        ),
+        "rows count alike, whatever it says",
+    ),
+    "time": (
+        re.compile(r".*(timestamp|date|edat|edon)|when"),
+        "rows count as happening now, in the file's order",
+    ),
+}
 
 
 class Rows:
@@ -33,9 +47,8 @@ class Rows:
 
     def __init__(self, table: Table, layout: Layout) -> None:
         self.table, headers = table, Headers(table.where, table.headers, layout)
-        self.kind, fields, features, unused = headers.assign(
-            kind_of(table, headers, layout), is_json=table.format == "json"
-        )
+        columns = headers.assign(kind_of(table, headers, layout), is_json=table.format == "json")
+        self.kind, fields, features, unused = columns
         cells = Cells(table, layout, (column for name, column in fields.items() if name.endswith("_id")))
         readings = {name: cells.feature(name, column) for name, column in features.items()}
         self._fields: _Readers = {name: (at, cells.field(name, at)) for name, at in fields.items()}
@@ -48,6 +61,8 @@ class Rows:
         }
         listed = "; ".join(f"{title}: {', '.join(names):.500}" for title, names in parts.items() if names)
         logger.info("%s", printable(f"{table.name}: {table.count:,} rows of {self.kind}; {listed}"))
+        for warning in _doubts(table, columns):
+            logger.warning("%s", printable(f"{table.name}: {warning}"))
 
     def read(
         self, check: Callable[[dict[str, Any]], Any] = lambda fields: fields
@@ -80,6 +95,26 @@ class Rows:
                 yield row
             else:
                 yield json_record(row[0], row[1], {"type": event_type, **row[2], MAPPED: True})
+
+
+def _doubts(table: Table, columns: Columns) -> Iterator[str]:
+    """Where the table may say more than is taken from it."""
+    kind, fields, features, unused = columns
+    if kind == "interactions":
+        for field, (likely, effect) in _LIKELY.items():
+            header = next((each for each in unused if likely.fullmatch(header_key(each))), None)
+            if header and field not in fields:
+                yield f"{header!r} is not used, so {effect}. If it is the {field}, give --column {field}={header}."
+    elif (
+        kind == "items"
+        and len(features) == len(fields) == 1
+        and table.profiles[fields["item_id"]].has_repeats
+    ):
+        header = table.headers[next(iter(features.values()))]
+        yield (
+            f"items have several rows, and only the last {header!r} of each stays. "
+            f"To keep them all as its tags, give --column tags={header}."
+        )
 
 
 def _read(readers: _Readers, row: list[Any]) -> dict[str, Any]:

@@ -115,7 +115,22 @@ def flattened(fields: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, A
     for name, value in fields.items():
         while isinstance(value, dict) and len(value) == 1 and next(iter(value)).startswith("$"):
             (value,) = value.values()
-        if isinstance(value, dict):
-            yield from flattened(value, f"{prefix}{name}.")
-        else:
+        if not isinstance(value, dict):
             yield prefix + name, value
+        elif (vector := _spark_vector(value)) is not None:
+            yield prefix + name, vector
+        else:
+            yield from flattened(value, f"{prefix}{name}.")
+
+
+def _spark_vector(fields: dict[str, Any]) -> list[Any] | None:
+    """The numbers of a vector of Spark's MLlib, dense or sparse."""
+    if fields.keys() <= {"type", "size", "indices", "values"}:
+        match fields:
+            case {"type": 1, "values": list(values)}:
+                return values
+            case {"type": 0, "size": int(size), "indices": list(indices), "values": list(values)}:
+                given = {at: value for at, value in zip(indices, values, strict=False) if isinstance(at, int)}
+                # One past the limit is enough to be refused.
+                return [given.get(at, 0.0) for at in range(min(size, limits.EMBEDDING + 1))]
+    return None

@@ -1,7 +1,9 @@
 """CSV and its kin, as people save them."""
 
+import codecs
 import itertools
 import logging
+import re
 from collections.abc import Iterator
 
 from infra.delimited import TextError, split_rows, text_lines
@@ -19,6 +21,11 @@ logger = logging.getLogger(__name__)
 _TOTALS = ("total", "totals", "grandtotal", "sum")
 _DELIMITERS = (",", ";", "\t", "|", "::")
 _HEADER_WITHIN = 50
+# What psql, sqlcmd, mysql and Markdown put around a table: rules, and a count of its rows.
+_FRAME = re.compile(r"(?=.*---)[-+|:,;\s]+|\(\d+ rows?( affected)?\)\s*")
+_QUOTED = re.compile(r'"[^"]*"')
+# All that R leaves outside quotes.
+_BARE_IN_R = re.compile(r"(?:[-\d.,;:\s]|e[+-]|NA|NaN|Inf|TRUE|FALSE)*+")
 
 # A row's first line, its cells, and the lines that it came from.
 _Split = tuple[int, list[str | None], list[str]]
@@ -34,6 +41,14 @@ def delimited_part(file: InputFile, layout: Layout) -> Part:
     headers = [cell or "" for cell in next(rows)[1]] if has_header else list(given)
     while not headers[-1]:
         headers.pop()
+    if has_header and _is_from_r(head[start:]):
+        rows = map(_without_na, rows)
+        # write.table gives its column of row names no header.
+        if all(
+            len(_cells(line, delimiter)) == len(_cells(head[start], delimiter)) + 1
+            for line in head[start + 1 :]
+        ):
+            headers.insert(0, "")
     return Part(
         file.name, "delimited", headers, _rows(file.name, headers, rows, delimiter), start + 1, delimiter
     )
@@ -45,6 +60,21 @@ def names_ids(first_line: bytes, layout: Layout) -> bool:
     return bool(_header_delimiter(first_line.decode(layout.encoding, "replace").splitlines()[0], wanted))
 
 
+def _is_from_r(head: list[str]) -> bool:
+    """R quotes the header and every text, and nothing else."""
+    return any('"' in line for line in head[1:]) and bool(
+        _BARE_IN_R.fullmatch(_QUOTED.sub("", "".join(head)))
+    )
+
+
+def _without_na(row: _Split) -> _Split:
+    """Without quotes, NA is R's empty cell."""
+    line, cells, source = row
+    if "NA" not in cells or any('"NA"' in each for each in source):
+        return row
+    return line, [None if cell == "NA" else cell for cell in cells], source
+
+
 def _lines(file: InputFile, encoding: str) -> Iterator[str]:
     with file.open() as stream:
         try:
@@ -53,21 +83,29 @@ def _lines(file: InputFile, encoding: str) -> Iterator[str]:
                     raise too_long(file.name, number)
                 yield line
         except TextError as error:
+            is_wide = file.first_line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
             raise UserError(
                 f"{file.name}, line {error.line}: {error}; save the file as UTF-8, or name its encoding, "
-                "as in --encoding latin-1"
+                f"as in --encoding {'utf-16' if is_wide else 'latin-1'}"
             ) from None
 
 
 def _rows(name: str, headers: list[str], rows: Iterator[_Split], delimiter: str) -> Iterator[Row | Record]:
     width, keys = len(headers), _keys([*headers])
     last: tuple[int, list[str | None]] | None = None
+    is_cut = False
     for line, cells, source in rows:
-        if not any(cells) or source[0].startswith("```"):
-            continue
-        # Files that were joined end to end repeat their header.
-        first = cells[0] or ""
-        if not first.isdecimal() and header_key(first) == keys[0] and _keys(cells[:width]) == keys:
+        first = next(iter(cells), None) or ""
+        if (
+            not first.isdecimal()
+            and (
+                not any(cells)
+                or source[0].startswith("```")
+                or _FRAME.fullmatch(source[0])
+                # Files that were joined end to end repeat their header.
+                or (header_key(first) == keys[0] and _keys(cells[:width]) == keys)
+            )
+        ):
             continue
         if any(cells[width:]):
             fault = (
@@ -78,9 +116,14 @@ def _rows(name: str, headers: list[str], rows: Iterator[_Split], delimiter: str)
         if last:
             yield last
         last = line, cells[:width] + [None] * (width - len(cells))
+        is_cut = len(cells) < width and not source[-1].endswith(("\n", "\r"))
     if last and header_key(last[1][0] or "") in _TOTALS:
         logger.warning("%s, line %d: left out as a row of totals.", printable(name), last[0])
     elif last:
+        if is_cut:
+            logger.warning(
+                "%s, line %d: the file ends within this row. Was it cut off?", printable(name), last[0]
+            )
         yield last
 
 
@@ -150,4 +193,6 @@ def _split(name: str, lines: Iterator[str], start: int, delimiter: str) -> Itera
             if "field limit" in str(error)
             else 'a quote is not closed at the end of its cell; write a quote inside one as ""'
         )
+        if '\\"' in next(again, ""):
+            cause += ", and not as \\\". Spark does so with the option escape='\"'"
         raise UserError(f"{name}, line {error.line}: {cause}") from None

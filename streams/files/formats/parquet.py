@@ -29,7 +29,8 @@ def is_parquet(file: InputFile) -> bool:
 def parquet_source(file: InputFile) -> Part | Iterator[Record]:
     """Events where a column `type` says so, and otherwise a table."""
     with _opened(file) as parquet:
-        headers = [name for name in parquet.schema_arrow.names if not name.startswith("__index_level_")]
+        names = *_counted_index(parquet), *parquet.schema_arrow.names
+        headers = [name for name in names if not name.startswith("__index_level_")]
         are_events = (
             "type" in headers
             and parquet.metadata.num_rows
@@ -53,10 +54,15 @@ def parquet_rows(file: InputFile) -> Iterator[dict[str, Any]]:
     """A batch is in memory at a time. A missing value is None."""
     with _opened(file) as parquet:
         total, done, told = parquet.metadata.num_rows, 0, 0
+        index = _counted_index(parquet)
         for batch in parquet.iter_batches(_BATCH_ROWS, use_threads=False):
-            columns = [_values(column) for column in batch.columns]
+            names = *index, *batch.schema.names
+            columns = (
+                *(each[done : done + len(batch)] for each in index.values()),
+                *map(_values, batch.columns),
+            )
             for cells in zip(*columns, strict=True):
-                yield dict(zip(batch.schema.names, cells, strict=True))
+                yield dict(zip(names, cells, strict=True))
             done += len(batch)
             file.on_read(file.size * done // total - told)
             told = file.size * done // total
@@ -77,6 +83,18 @@ def _opened(file: InputFile) -> Iterator[Any]:
             )
     except (OSError, ValueError, OverflowError, pyarrow.ArrowException) as error:
         raise UserError(f"cannot read {file.name} as Parquet: {str(error).strip():.200}") from None
+
+
+def _counted_index(parquet: Any) -> dict[str, range]:
+    """A data frame's named index that counts in even steps. pandas saves its bounds, and no column."""
+    schema = parquet.schema_arrow
+    ranges = {
+        str(each["name"]): range(each["start"], each["stop"], each["step"])
+        for each in (schema.pandas_metadata or {}).get("index_columns", ())
+        if isinstance(each, dict) and each.get("name") not in (None, *schema.names)
+    }
+    # A part of a partitioned frame may have the whole frame's bounds.
+    return {name: each for name, each in ranges.items() if len(each) == parquet.metadata.num_rows}
 
 
 def _values(column: Any) -> list[Any]:
