@@ -6,7 +6,7 @@ import msgspec
 
 from schemas.config import Config
 from schemas.config.servers import Stream
-from schemas.errors import UserError
+from schemas.extras import needing_extra
 
 if TYPE_CHECKING:
     from infra.registry.decoder import RegistryDecoder
@@ -27,10 +27,8 @@ def decoder_of(config: Config) -> "RegistryDecoder | None":
     """For an `Intake` that reads topics. It asks the registry nothing until a record needs it."""
     if not config.schema_registry.url:
         return None
-    try:
+    with needing_extra("registry", "[schema_registry]"):
         from infra.registry.decoder import RegistryDecoder
-    except ImportError:
-        raise UserError('[schema_registry] needs an extra: pip install ".[registry]"') from None
     return RegistryDecoder(config.schema_registry)
 
 

@@ -16,14 +16,14 @@ from streams.files.input_file import InputFile
 from streams.files.lines import json_record
 from streams.files.table import Part, flattened
 
-_SUFFIXES = (".parquet", ".parq", ".pq")
+PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 _BATCH_ROWS = 2000
 _BUFFER_BYTES = 2**20
 
 
 def is_parquet(file: InputFile) -> bool:
     # Athena and Hive give their files no suffix.
-    return file.suffix in _SUFFIXES or file.first_line.startswith(b"PAR1\x15")
+    return file.suffix in PARQUET_SUFFIXES or file.first_line.startswith(b"PAR1\x15")
 
 
 def parquet_source(file: InputFile) -> Part | Iterator[Record]:

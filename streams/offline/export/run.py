@@ -10,6 +10,7 @@ from schemas.config import Config
 from schemas.errors import UserError
 from schemas.extras import needing_extra
 from schemas.progress import Progress
+from streams.files.formats.parquet import PARQUET_SUFFIXES
 from streams.files.scratch import scratch_database
 from streams.offline.export.impressions import Impressions, Row
 from streams.servers import connect
@@ -29,6 +30,8 @@ def export(
         from pyarrow import parquet
     if path.is_dir() or not path.parent.is_dir():
         raise UserError(f"cannot write {path}: name a file in a folder that exists")
+    if path.suffix.lower() not in ("", *PARQUET_SUFFIXES):
+        raise UserError(f"cannot write {path}: the export is Parquet; name it {path.stem}.parquet")
     since, until = -math.inf if span[0] is None else span[0], math.inf if span[1] is None else span[1]
     schema, unfinished = _schema(pyarrow), path.with_name(f".{path.name}.{os.getpid()}")
     count, reward = 0, 0.0

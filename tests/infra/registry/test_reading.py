@@ -323,7 +323,7 @@ def test_credentials_are_sent_and_wrong_ones_are_named_and_not_waited_out(regist
 def test_a_missing_extra_is_named_in_one_line(registry, monkeypatch):
     monkeypatch.setitem(sys.modules, "infra.registry.decoder", None)
     with pytest.raises(
-        UserError, match=r'^\[schema_registry\] needs an extra: pip install "\.\[registry\]"$'
+        UserError, match=r"^\[schema_registry\] needs \w+; run: pip install .slateloop\[registry\].$"
     ):
         TopicReader(registry)
 

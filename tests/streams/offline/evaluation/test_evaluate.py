@@ -192,3 +192,10 @@ def test_our_topics_and_their_export_give_the_estimate_that_decisions_and_outcom
             assert again["policies"][name]["estimates"][estimator] == pytest.approx(
                 report["policies"][name]["estimates"][estimator]
             )
+
+
+def test_an_export_takes_no_name_of_another_format(tmp_path):
+    (path := tmp_path / "items.csv").write_text("item_id\n")
+    with pytest.raises(UserError, match=r"the export is Parquet; name it items\.parquet"):
+        export(check_config({}), path, (None, None), quietly)
+    assert path.read_text() == "item_id\n"
