@@ -10,13 +10,15 @@ new worker has decided a request, joined it, and checkpointed what that taught.
 import argparse
 import itertools
 import time
+from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import psutil
 import sqlalchemy as sa
 
-from benchmarks.rig import Platform, caught_up, cpu_seconds, tables, until, worker
+from benchmarks.rig import Platform, caught_up, cpu_seconds, tables, until, worker, workers
 from benchmarks.servers import own_servers
 from benchmarks.workload import SLATE, Workload
 from infra.store.catalog import save_users
@@ -76,6 +78,19 @@ def peak_bytes(process: psutil.Process) -> int:
     return next(int(line.split()[1]) * 1024 for line in lines if line.startswith("VmHWM"))
 
 
+def learner_restart(servers: Servers, config: Path, flood: Callable[[int], None]) -> float:
+    """Seconds from kill -9 of a worker that only learns, until a new one has checkpointed more."""
+    with workers(config, "featurize,decide,join", "learn") as (_, learner):
+        flood(100)
+        caught_up(servers)
+        learner.kill()
+        began, sequence = time.monotonic(), learned(servers)
+        with worker(config, "learn", wait=False):
+            flood(100)
+            until(lambda: learned(servers) > sequence)
+            return time.monotonic() - began
+
+
 def measure(users: int, requests: int, session_timeout: float = 10.0) -> dict[str, str]:
     open_slates = users // SLATE
     settings = tables("o3ers", WINDOW) | {"worker": {"session_timeout": session_timeout, "snapshot_every": 0}}
@@ -110,6 +125,7 @@ def measure(users: int, requests: int, session_timeout: float = 10.0) -> dict[st
             learning = time.monotonic() - began
             caught_up(servers)
             peak = max(peak, peak_bytes(second))
+        alone = learner_restart(servers, config, partial(platform.flood, time_of=time_of))
     return {
         "Users": f"{users:,}",
         "Items": f"{platform.items:,}",
@@ -120,6 +136,7 @@ def measure(users: int, requests: int, session_timeout: float = 10.0) -> dict[st
         "Worker's peak memory, GB": f"{peak / 1e9:.2f}",
         "From kill -9 to the next decision, s": f"{serving:.1f}",
         "From kill -9 to learning again, s": f"{learning:.1f}",
+        "The same for a worker that only learns, s": f"{alone:.1f}",
     }
 
 

@@ -45,6 +45,11 @@ def kernel(function: Function) -> Function:
     return compiled(**_ARITHMETIC, forceinline=True)(function)
 
 
+def long_kernel(function: Function) -> Function:
+    """A `kernel` that runs over all of a request's candidates. Other threads have the interpreter meanwhile."""
+    return compiled(**_ARITHMETIC, forceinline=True, nogil=True)(function)
+
+
 def inner_kernel(function: Function) -> Function:
     """A `kernel` for an inner loop, which allocates nothing. It is inlined, and counts no references to arrays."""
     return cast(Function, njit(**_ARITHMETIC, **_INLINED)(function))

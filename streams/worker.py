@@ -26,7 +26,7 @@ from streams.models.generations import register_models
 from streams.monitoring.vitals import Vitals, state_of
 from streams.runtime.sequencer import Sequencer
 from streams.servers import Servers, connect
-from streams.serving.interpreter import tune_interpreter
+from streams.serving.interpreter import collect_seldom, tune_interpreter
 from streams.serving.warm_up import warm_up_learning
 from streams.tasks.decide import DecideTask
 from streams.tasks.featurize import FeaturizeTask
@@ -71,6 +71,7 @@ class Worker:
 
     def run(self) -> None:
         """Until `stopping` is set. What it cannot wait out, it raises."""
+        collect_seldom()
         with (
             listen_as_worker(self.config) as listener,
             connect(self.config) as servers,

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import tempfile
@@ -46,6 +47,8 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(items):
+    # All that was imported stays, and looking through it again and again would cost each process many seconds.
+    gc.freeze()
     # The longest test goes first, so that the others run beside it and not before it.
     items.sort(key=lambda item: item.path.name != "test_faults.py")
 

@@ -7,6 +7,7 @@ from functools import cache
 from itertools import islice
 from typing import Any
 
+import psycopg
 import sqlalchemy as sa
 from sqlalchemy import ColumnElement, Connection, Table
 from sqlalchemy.dialects import postgresql, sqlite
@@ -16,6 +17,26 @@ from schemas import limits, timing
 # One COPY lasts at most this share of the time after which its worker would be taken for frozen.
 _COPY_SHARE = 0.1
 _POSTGRES_TYPES = {str: "text", int: "int8", float: "float8", bytes: "bytea", bool: "bool"}
+
+
+class _BinaryCursor(psycopg.Cursor[Any]):
+    """Has Postgres send values as they are stored."""
+
+    def __init__(self, connection: psycopg.Connection[Any], **options: Any) -> None:
+        super().__init__(connection, **options)
+        self.format = psycopg.pq.Format.BINARY
+
+
+def fetch(connection: Connection, query: sa.Executable, given: dict[str, Any] | None = None) -> Sequence[Any]:
+    """All rows of a query for many bytes. SQLAlchemy would have them sent as text, at several times the cost."""
+    if connection.dialect.name != "postgresql":
+        return connection.execute(query, given).all()
+    driver: Any = connection.connection.driver_connection
+    driver.cursor_factory = _BinaryCursor
+    try:
+        return connection.execute(query, given).all()
+    finally:
+        driver.cursor_factory = psycopg.Cursor
 
 
 def among(connection: Connection, column: ColumnElement[Any], values: Collection[Any]) -> ColumnElement[bool]:
@@ -102,7 +123,7 @@ def select_among(
     """The rows of `keys`, with no query where there are none."""
     if not keys:
         return []
-    return connection.execute(_select(connection.dialect.name, key, columns), {"keys": list(keys)}).all()
+    return fetch(connection, _select(connection.dialect.name, key, columns), {"keys": list(keys)})
 
 
 def latest_of_each(

@@ -33,10 +33,10 @@ def load_items(connection: Connection, item_ids: Collection[str]) -> dict[str, I
 def all_items(connection: Connection) -> Iterator[Item]:
     """A page at a time, so that memory does not hold every item's embedding at once."""
     page = sa.select(items.c.item_id, items.c.data).order_by(items.c.item_id).limit(_PAGE)
-    rows = connection.execute(page).all()
+    rows = bulk.fetch(connection, page)
     while rows:
         yield from (decode_item(data) for _, data in rows)
-        rows = connection.execute(page.where(items.c.item_id > rows[-1].item_id)).all()
+        rows = bulk.fetch(connection, page.where(items.c.item_id > rows[-1].item_id))
 
 
 def catalog_version(connection: Connection) -> int:

@@ -186,7 +186,7 @@ def rows_of_keys(
     connection: Connection, model_id: int, table: str, keys: Collection[str]
 ) -> dict[str, bytes]:
     query = sa.select(current_rows(connection.dialect.name, model_id, table))
-    return {key: data for key, data in connection.execute(query, {"keys": list(keys)}) if data}
+    return {key: data for key, data in bulk.fetch(connection, query, {"keys": list(keys)}) if data}
 
 
 def changes_since(connection: Connection, model_id: int, version: int, tables: Collection[str]) -> list[Row]:
@@ -208,4 +208,4 @@ def changes_since(connection: Connection, model_id: int, version: int, tables: C
         written(recent_rows, _recent.data != DROPPED),
         written(model_rows, is_current()),
     )
-    return [Row(*row[1:]) for row in sorted(connection.execute(query), key=lambda row: row[0])]
+    return [Row(*row[1:]) for row in sorted(bulk.fetch(connection, query), key=lambda row: row[0])]

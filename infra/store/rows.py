@@ -132,15 +132,9 @@ class TableScan:
             self._sources, self._last = self._sources[1:], None
         return page
 
-    def _fetch(self, connection: Connection, source: Table) -> list[tuple[str, bytes]]:
-        """Past SQLAlchemy, which has Postgres send bytes as text, at several times the cost."""
-        is_postgres = connection.dialect.name == "postgresql"
-        mark, beyond = "%s" if is_postgres else "?", ">=" if self._last is None else ">"
-        driver: Any = connection.connection.driver_connection
-        cursor = driver.execute(
-            f"SELECT key, data FROM {source.name} WHERE model_id = {mark} AND table_name = {mark} "
-            f"AND key {beyond} {mark} ORDER BY key LIMIT {_PAGE}",
-            (self._model_id, self._table, self._last or ""),
-            **({"binary": True} if is_postgres else {}),
-        )
-        return list(cursor.fetchall())
+    def _fetch(self, connection: Connection, source: Table) -> Sequence[Any]:
+        at = source.c
+        page = sa.select(at.key, at.data).where(at.model_id == self._model_id, at.table_name == self._table)
+        if self._last is not None:
+            page = page.where(at.key > self._last)
+        return bulk.fetch(connection, page.order_by(at.key).limit(_PAGE))

@@ -47,7 +47,7 @@ def load_slates(connection: Connection, request_ids: Collection[str]) -> list[Sl
     if not request_ids:
         return []
     query = _by_request(connection.dialect.name, _WHOLE)
-    return [_slate(*row) for row in connection.execute(query, {"keys": list(request_ids)})]
+    return [_slate(*row) for row in bulk.fetch(connection, query, {"keys": list(request_ids)})]
 
 
 def load_own_slates(
@@ -59,7 +59,7 @@ def load_own_slates(
         _by_request(connection.dialect.name, _IF_OWN),
         {"keys": [*request_ids], "shards": [*shards]},
     )
-    for request_id, data, shard, window in connection.execute(query, given) if request_ids else ():
+    for request_id, data, shard, window in bulk.fetch(connection, query, given) if request_ids else ():
         if data is None:
             owners[request_id] = shard
         else:
@@ -68,7 +68,7 @@ def load_own_slates(
 
 
 def due_slates(connection: Connection, shards: Collection[int], clock: float, most: int) -> list[Slate]:
-    rows = connection.execute(_DUE, {"shards": list(shards), "time": clock, "most": most})
+    rows = bulk.fetch(connection, _DUE, {"shards": list(shards), "time": clock, "most": most})
     return [_slate(*row) for row in rows]
 
 

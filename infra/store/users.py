@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from infra.store.bulk import among_keys
+from infra.store.bulk import among_keys, fetch
 from infra.store.catalog import COOLDOWN, cooldown_of
 from infra.store.rows import current_rows
 from infra.store.tables import cooldowns, users
@@ -31,7 +31,7 @@ def load_served_users(
     """`tables` are of users' rows, each named with its model's id."""
     found = StoredUsers({}, [], [{} for _ in tables])
     statement = _statement(connection.dialect.name, tables)
-    for part, user_id, data, *span in connection.execute(statement, {"keys": list(user_ids)}).all():
+    for part, user_id, data, *span in fetch(connection, statement, {"keys": list(user_ids)}):
         if part == _USERS:
             found.users[user_id] = decode_user(data)
         elif part == _COOLDOWNS:

@@ -17,7 +17,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from policy.arrays import Rows, Vectors
-from policy.compiled import inner_kernel, kernel
+from policy.compiled import inner_kernel, kernel, long_kernel
 from policy.next_item.layout import REACH, WIDE_ROW, Arrays, row_of
 
 Serials = NDArray[np.uint32]
@@ -104,7 +104,7 @@ def widen(arrays: Arrays, row: int) -> None:
             item.before_counts[slot, 0] = 0
 
 
-@kernel
+@long_kernel
 def counts_between(arrays: Arrays, history: Rows, rows: Rows) -> Vectors:
     """(rows, 4, history): how often each followed each of the history, broadly and sharply, and then preceded it."""
     table = np.zeros((len(rows), 4, len(history)), np.float32)

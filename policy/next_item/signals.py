@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from policy.arrays import Rows, Vectors
-from policy.compiled import kernel
+from policy.compiled import kernel, long_kernel
 from policy.next_item import embeddings, pairs, trends
 from policy.next_item.layout import DIMENSION, REACH, SIGNALS, TREND_SPANS, Arrays
 from policy.next_item.vectors import add_scaled, dot, log
@@ -96,7 +96,7 @@ def summarise(
     return pair_weights, query, features, context
 
 
-@kernel
+@long_kernel
 def compare(arrays: Arrays, taste: Taste, rows: Rows, vectors: Vectors, counts: Vectors) -> Vectors:
     """The blend is taught on items that have been taken before. One that has not passes for one taken long ago."""
     now, known = arrays.totals[0].interactions, arrays.totals[0].serials + 1

@@ -35,9 +35,8 @@ logger = logging.getLogger(__name__)
 _CACHED = 512  # conditions, each with a bit for every item
 _JOURNAL = 1 << 16  # a cached condition that has missed more changes than this is tested afresh
 _WARNINGS = 100
-_tag_key = lru_cache(1 << 14)(
-    tag_key
-)  # a catalogue repeats its tags, and a decider indexes all of it to start
+# A catalogue repeats its tags, and a decider indexes all of it to start.
+_tag_key = lru_cache(1 << 14)(tag_key)
 
 
 class AttributeIndex:

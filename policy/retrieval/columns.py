@@ -53,19 +53,21 @@ class Column:
     def __init__(self) -> None:
         self._rows, self._versions, self._keys = np.zeros(0, np.int32), np.zeros(0, np.int64), np.zeros(0)
         self._size = 0
-        self._buffer: list[tuple[int, int, float]] = []
+        self._buffer: list[tuple[int, int, int]] = []  # a row, a version, and how many keys it has
+        self._buffered_keys: list[float] = []
         self._hashed: dict[float, Scalar] = {}  # enough of each hashed scalar to compare it
+        self._words: dict[Scalar, float] = {}  # the keys of some short texts, since a catalogue repeats them
 
     def add(self, row: int, value: FeatureValue, current: Versions, version: int) -> None:
-        members = _members(value)
-        keys = list(map(key_of, members))
+        words = self._words
         if isinstance(value, list):
-            self._buffer.append((row, version, _list_key(keys) if members else key_of(value)))
-        for member, key in zip(members, keys, strict=True):
-            if key >= _HASHED and key not in self._hashed:
-                self._hashed[key] = member[: limits.FILTER_BOUND + 1] if isinstance(member, str) else member
-            self._buffer.append((row, version, key))
-        if len(self._buffer) >= _BUFFER:
+            keys = [words.get(member) or self._key(member) for member in _members(value)]
+            keys.insert(0, _list_key(keys) if keys else key_of(value))
+        else:
+            keys = [words.get(value) or self._key(value)]
+        self._buffer.append((row, version, len(keys)))
+        self._buffered_keys += keys
+        if len(self._buffered_keys) >= _BUFFER:
             self._flush(current)
 
     def mark(self, condition: Condition, bitmap: Bitmap, current: Versions, since: int) -> None:
@@ -83,6 +85,17 @@ class Column:
         places = np.repeat(np.arange(len(rows)), counts)
         keys = self._keys[np.arange(len(places)) + (first + counts - counts.cumsum())[places]]
         return places[keys > -_HASHED], keys[keys > -_HASHED]
+
+    def _key(self, value: Scalar) -> float:
+        """Also keeps what comparing a hashed value needs."""
+        key = key_of(value)
+        if isinstance(value, str):
+            self._hashed[key] = value[: limits.FILTER_BOUND + 1]
+            if len(value) <= limits.FILTER_BOUND and len(self._words) < _BUFFER:
+                self._words[value] = key
+        elif key >= _HASHED:
+            self._hashed[key] = value
+        return key
 
     def _matches(self, condition: Condition, keys: Floats) -> NDArray[np.bool_]:
         if isinstance(condition, Exists):
@@ -107,15 +120,16 @@ class Column:
     def _flush(self, current: Versions) -> None:
         if not self._buffer:
             return
-        rows, versions, keys = zip(*self._buffer, strict=True)
-        self._buffer = []
-        if self._size + len(rows) > len(self._rows):
+        (rows, versions, counts), keys = zip(*self._buffer, strict=True), self._buffered_keys
+        self._buffer, self._buffered_keys = [], []
+        if self._size + len(keys) > len(self._rows):
             self._make_room(current, keys)
-        new = slice(self._size, self._size + len(rows))
-        self._rows[new], self._versions[new], self._keys[new] = rows, versions, keys
+        new = slice(self._size, self._size + len(keys))
+        self._rows[new], self._versions[new] = np.repeat([rows, versions], counts, axis=1)
+        self._keys[new] = keys
         self._size = new.stop
 
-    def _make_room(self, current: Versions, coming: tuple[float, ...]) -> None:
+    def _make_room(self, current: Versions, coming: list[float]) -> None:
         kept = np.flatnonzero(current[self._rows[: self._size]] == self._versions[: self._size])
         room = (len(kept) + len(coming)) * 3 // 2
         self._rows, self._versions, self._keys = (
@@ -125,11 +139,10 @@ class Column:
         if len(self._hashed) > room:
             used = {*self._keys[: self._size].tolist(), *coming}
             self._hashed = {key: value for key, value in self._hashed.items() if key in used}
+            self._words = {}
 
 
-def _members(value: FeatureValue) -> list[Scalar]:
-    if not isinstance(value, list):
-        return [value]
+def _members(value: list[Scalar]) -> list[Scalar]:
     if len(value) >= _VECTOR and any(isinstance(each, float) and not each.is_integer() for each in value):
         return []
     return value

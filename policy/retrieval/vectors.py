@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from policy.arrays import Rows, Vectors, grown
 from policy.bandits.parts.prefetch import fetch_ahead
-from policy.compiled import compiled, kernel
+from policy.compiled import compiled, kernel, long_kernel
 from policy.retrieval import bitmaps
 from policy.retrieval.bitmaps import Bitmap
 
@@ -188,7 +188,7 @@ def _gather(cells: _Cells, order: Rows, eligible: Bitmap, most: int) -> Rows:
     return rows[:found]
 
 
-@kernel
+@long_kernel
 def _products(store: _Rows, query: Vectors, rows: Rows) -> Vectors:
     """In whole numbers, of which vector instructions multiply and add four times as many at once."""
     products, codes, size, largest = np.empty(len(rows), np.float32), store.codes, 0, np.float32(1e-20)

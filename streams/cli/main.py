@@ -1,5 +1,6 @@
 """The `slateloop` command."""
 
+import gc
 import io
 import os
 import re
@@ -55,10 +56,15 @@ def _import_command(name: str) -> typer.Typer:
     # The matrices are small, and a checksum must not depend on the number of cores. The variable also reaches
     # SciPy's own OpenBLAS, which is loaded later, and the call reaches any other BLAS.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    # Modules stay, so the collector would search them in vain, now and again at the end.
+    gc.disable()
     try:
         app: typer.Typer = import_module(f"streams.cli.{name.replace('-', '_')}").app
     except KeyboardInterrupt:
         sys.exit(130)
+    finally:
+        gc.freeze()
+        gc.enable()
     threadpool_limits(1, user_api="blas")
     return app
 

@@ -17,7 +17,7 @@ from streams.monitoring.metrics import LoopMetrics
 from streams.monitoring.vitals import Vitals
 from streams.monitoring.watcher import Watcher
 from streams.servers import Servers, connect
-from streams.serving.interpreter import tune_interpreter
+from streams.serving.interpreter import collect_seldom, tune_interpreter
 from streams.serving.shared_decider import SharedDecider
 from streams.web.access import guard, listen, url_of
 from streams.web.dashboard import add_dashboard
@@ -41,6 +41,7 @@ class Server:
 
     def run(self) -> None:
         """Until `stopping` is set."""
+        collect_seldom()
         serve = self.config.serve
         with listen(serve.host, serve.port, serve.token) as listener, connect(self.config) as servers:
             check_topics(servers)

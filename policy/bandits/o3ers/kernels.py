@@ -30,7 +30,7 @@ from policy.bandits.o3ers.layout import (
     WIDTH,
 )
 from policy.bandits.parts.prefetch import fetch_ahead
-from policy.compiled import kernel
+from policy.compiled import kernel, long_kernel
 
 _NOISE = 0.8
 _DENSE_NOISE = 0.3  # what is left of it when every impression has a reward
@@ -84,7 +84,7 @@ def update(latent: Any, covariance: Any, gain: Any, step: float, shrink: float) 
         place += i + 1
 
 
-@kernel
+@long_kernel
 def terms(
     user: Any, items: Any, rows: Any, kept: Any, prior: Any, shared: Any, c: Any, vectors: Any, widths: bool
 ) -> Any:

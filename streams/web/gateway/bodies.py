@@ -31,7 +31,8 @@ async def read_body(call: web.Request, most_bytes: int, within: float) -> bytes:
     if (call.content_length or 0) > most_bytes:
         raise too_large
     try:
-        return await asyncio.wait_for(call.clone(client_max_size=most_bytes + 1).read(), within)
+        async with asyncio.timeout(within):
+            return await call.clone(client_max_size=most_bytes + 1).read()
     except web.HTTPRequestEntityTooLarge:
         raise too_large from None
     except TimeoutError:

@@ -71,9 +71,8 @@ class IdempotencyIndex:
         if time.monotonic() < self._ask_at:
             return None
         try:
-            return await asyncio.wait_for(
-                asyncio.to_thread(self._find, request_id, asked_at), _DATABASE_WITHIN
-            )
+            async with asyncio.timeout(_DATABASE_WITHIN):
+                return await asyncio.to_thread(self._find, request_id, asked_at)
         except (DatabaseDown, TimeoutError):
             self._ask_at = time.monotonic() + _RETRY_AFTER
             return None
