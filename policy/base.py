@@ -78,9 +78,8 @@ class Policy(ABC, Generic[P]):
     default_epsilon: ClassVar[float] = 0.0
     # Configured rewards outside it are refused. An event can still carry one, which `learn` has to bear.
     reward_range: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
-    uses_examination: ClassVar[bool] = (
-        False  # it allows for position bias itself, and wants rewards as they were
-    )
+    # It allows for position bias itself, and wants rewards as they were.
+    uses_examination: ClassVar[bool] = False
 
     def __init__(self, parameters: P, sizes: Sizes, state: State) -> None:
         self.parameters, self.sizes, self.state = parameters, sizes, state
@@ -88,6 +87,11 @@ class Policy(ABC, Generic[P]):
     @property
     def waits_for_zeros(self) -> bool:
         """Whether a busy site's clicks are to be held back, and learned beside their slates' zeros."""
+        return False
+
+    @property
+    def uses_priors(self) -> bool:
+        """Whether its scores rise with `Query.priors`, so that a visitor's history can be any item's reason."""
         return False
 
     @property

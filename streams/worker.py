@@ -144,7 +144,7 @@ class Worker:
             else Agent(self.config.kafka, task, folder=folder, session_timeout=session, embedded=embedded)
             for task in tasks
         ]
-        starting = asyncio.gather(*(agent.start() for agent in self.agents))
+        starting = asyncio.create_task(self._start_agents())
         try:
             await self._watch(starting)
         finally:
@@ -156,7 +156,10 @@ class Worker:
             if stops:
                 await asyncio.wait(stops, timeout=_STOP_WITHIN)
 
-    async def _watch(self, starting: asyncio.Future[list[None]]) -> None:
+    async def _start_agents(self) -> None:
+        await asyncio.gather(*(agent.start() for agent in self.agents))
+
+    async def _watch(self, starting: asyncio.Task[None]) -> None:
         announced = False
         while not self.stopping.is_set():
             await asyncio.sleep(0.1)

@@ -54,9 +54,15 @@ class Search:
     max_item_age: float | None = None
     method: Literal["auto", "sample"] = "auto"
     explores: bool = False  # the uniform share is to differ from one request to the next
-    sources: list[tuple[str, int]] = field(
-        default_factory=list
-    )  # gains how many rows each gave, in their order
+    # It gains how many rows each source gave, in their order.
+    sources: list[tuple[str, int]] = field(default_factory=list)
+
+    def found_by_history(self, place: int) -> bool:
+        """Whether the visitor's history led to the candidate at this place."""
+        for source, count in self.sources:
+            if (place := place - count) < 0:
+                return source in ("neighbours", "nearest")
+        return False
 
 
 class Retriever:

@@ -21,7 +21,7 @@ def note_footprint(
     """`waiting` are the clicks that it leaves, and `taken` the numbers of the stored ones that it changed."""
     footprint, changes = transaction.footprint, state.changes
     footprint.held = {
-        *(digest_of("shard", each) for each in (*(state.shards or ()), *(slate.shard for slate in replaced))),
+        *(digest_of("shard", each) for each in (*state.shards, *(slate.shard for slate in replaced))),
         *(digest_of("input", topic, partition) for topic, partition, *_ in transaction.step.ranges),
         *(digest_of("click", number) for number in taken),
         *(digest_of("tagger", user_id) for user_id in changes.taggers),

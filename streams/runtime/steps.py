@@ -165,7 +165,7 @@ class Steps:
         if (transaction.changed or step.ranges) and clock > -math.inf:
             commit.clock = clock
             # The first shard sweeps for all.
-            if 0 in (state.shards or ()) and step.wall > commit.swept_at + timing.SWEEP_EVERY:
+            if 0 in state.shards and step.wall > commit.swept_at + timing.SWEEP_EVERY:
                 commit.swept_at, until = step.wall, min(clock, state.first_unresolved())
                 if joining.sweep(connection, until, step.wall - timing.IDS_KEPT):
                     transaction.footprint.swept = until

@@ -10,6 +10,7 @@ import numpy as np
 from policy.arrays import Vectors
 from policy.assignment import assign, unit_of
 from policy.bandits.registry import epsilon_of
+from policy.candidates import Candidates
 from policy.clouds.clouds import CloudRules
 from policy.features.base import FeatureSet
 from policy.model import Model
@@ -210,9 +211,7 @@ class Decider:
             clouds = explain(
                 request.user_id, query.user_vector, slate, size, self._cloud_rules, found.profile
             )
-        reasons: Sequence[list[str]] = [[] for _ in item_ids]
-        if item_ids and len(found.profile.history) and not request.similar_to:
-            reasons = served.model.next_item.because(found.profile, slate)
+        reasons = _reasons(served.model, found, slate, chosen.tolist())
         columns = item_ids, positions, scores[chosen].tolist(), probabilities, explored, reasons, clouds
         items = [
             {
@@ -279,6 +278,16 @@ class Decider:
             "model_version": version,
             "items": items,
         }
+
+
+def _reasons(model: Model, found: _Retrieved, slate: Candidates, places: list[int]) -> list[list[str]]:
+    """Each item's `because`. Where scores ignore the history, only an item that it retrieved has any."""
+    search, scores_follow = found.search, model.policy.uses_priors
+    is_owed = [scores_follow or bool(search and search.found_by_history(place)) for place in places]
+    if found.request.similar_to or not any(is_owed):
+        return [[] for _ in places]
+    reasons = model.next_item.because(found.profile, slate)
+    return [because if owed else [] for because, owed in zip(reasons, is_owed, strict=True)]
 
 
 def _fullness(trace: Trace) -> str:

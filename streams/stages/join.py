@@ -50,7 +50,7 @@ class Join:
             shown = _anonymous(shown)
         closes_at = round(shown.time + self._config.window, 6)
         slate = Slate(tally.slates, shown, closes_at, round(closes_at + self._config.late, 6), source=source)
-        slate.shard = source[0] if source and source[0] in (state.shards or ()) else 0
+        slate.shard = source[0] if source and source[0] in state.shards else 0
         tally.slates += 1
         tally.open_slates += 1
         state.add_slate(slate)

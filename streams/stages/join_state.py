@@ -47,7 +47,7 @@ class JoinState:
         self.erased: dict[str, float] = {}  # user digests, with the time of the erasure
         self.unloaded_from = math.inf  # when the first unresolved click that was left in the database is due
         self.held_from = math.inf  # the same, of any shard's click that may belong to an open window here
-        self.shards: Collection[int] | None = None  # those whose slates may be changed. None for all
+        self.shards: Collection[int] = (0,)  # those whose slates may be changed
         self.owners: dict[str, int] = {}  # the shards of the slates that are others', by request id
         self.changes = Changes(set(), set(), set(), set(), set(), set(), set(), set(), set(), [])
         self._waiting_for: dict[tuple[str | None, str | None], dict[int, PendingClick]] = defaultdict(dict)
@@ -74,7 +74,7 @@ class JoinState:
         self.slates[request_id] = slate
         self.impressions.add(slate.summary())
         self.owners.pop(request_id, None)
-        if self.shards is not None and slate.shard not in self.shards:
+        if slate.shard not in self.shards:
             self.owners[request_id] = slate.shard
         elif not slate.closed:
             heapq.heappush(self._closing, (slate.closes_at, request_id))

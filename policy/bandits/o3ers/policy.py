@@ -40,6 +40,10 @@ class O3ers(Policy[O3ersParameters]):
         return isinstance(self._variant, Default)
 
     @property
+    def uses_priors(self) -> bool:
+        return isinstance(self._variant, Default)
+
+    @property
     def weighs_tags(self) -> bool:
         return self._variant.weighs_tags
 

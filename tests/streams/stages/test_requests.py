@@ -117,6 +117,18 @@ def test_recent_items_count_for_their_request_alone():
     assert [each["because"] for each in untold["items"]] == [[]] * 40
 
 
+@pytest.mark.parametrize("kind", KINDS[1:])
+def test_where_scores_ignore_the_history_only_what_it_retrieved_has_a_reason(kind):
+    def reasons(candidates):
+        done = piped(request("a", size=20, recent_items=[2]), kind=kind, slate={"candidates": candidates})
+        return {each["item_id"]: each["because"] for each in done.decisions[0]["items"] if each["because"]}
+
+    assert reasons(candidates=40) == {}
+    retrieved = reasons(candidates=20)
+    assert 5 <= genres(retrieved)["punk"] <= len(retrieved) < 20
+    assert list(retrieved.values()) == [["2"]] * len(retrieved)
+
+
 def test_a_sessions_clicks_shape_its_next_slate_and_not_anothers():
     clicks = [touch(n, 1, user_id=None, session_id="s") for n in (3, 7)]
     asked = [request(each, 2, None, session_id=each, size=4) for each in "st"]
