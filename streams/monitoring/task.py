@@ -22,6 +22,7 @@ from schemas.monitoring import NO_PLACEMENT, MonitorState, Result
 from streams.admin.shared_settings import SharedSettings
 from streams.monitoring.coverage import count_items
 from streams.monitoring.experiments import count_units, forget_units
+from streams.monitoring.progress import JoinProgress
 from streams.monitoring.rewards import count_rewards
 from streams.monitoring.silence import watch_silence
 from streams.servers import Servers
@@ -30,7 +31,6 @@ from streams.stages.learn import read_log_record
 logger = logging.getLogger(__name__)
 
 _FORGET_EVERY = 600.0
-_ROUNDING = 2e-6  # the join rounds a window's end to microseconds
 
 
 class MonitorTask(Task):
@@ -45,6 +45,7 @@ class MonitorTask(Task):
         self.topics = servers.topics("log")
         self._servers, self._join = servers, servers.config.join
         self._state: MonitorState | None = None
+        self._progress = JoinProgress([])
         self._forgot_at = -math.inf
 
     def start(self, committed: Mapping[Partition, int | None]) -> dict[Partition, int]:
@@ -63,12 +64,14 @@ class MonitorTask(Task):
                 state = replace(stored.read_state(connection, lock=True), next_offset=first)
                 stored.save_state(connection, state)
         self._state = state
+        self._progress = JoinProgress(shard for _, shard in self._servers.partitions("decisions"))
         return {log: state.next_offset}
 
     def handle(self, batch: Batch) -> None:
         assert self._state
         first, reached = batch.spans.get(self._servers.log, (self._state.next_offset,) * 2)
-        if first == reached and self._state.closed >= self._closed_by(self._state.clock):
+        idle_at = time.time() if first == reached else None
+        if idle_at and self._state.closed >= self._closed(self._state, idle_at):
             return
         records = [record for each in batch.records if (record := read_log_record(each.value))]
         with self._servers.database.write() as connection:
@@ -76,7 +79,9 @@ class MonitorTask(Task):
             if state.next_offset != first:
                 raise Reposition
             self._join = SharedSettings.read(connection).applied_to(self._servers.config).join
-            self._take(connection, state, records)
+            results = self._take(connection, state, records)
+            state.closed = self._closed(state, idle_at or self._progress.wall)
+            self._count_or_hold(connection, state, results)
             state.next_offset = reached
             stored.save_state(connection, state)
         self._state = state
@@ -84,25 +89,29 @@ class MonitorTask(Task):
     def durable(self) -> Mapping[Partition, int]:
         return {self._servers.log: state.next_offset} if (state := self._state) else {}
 
-    def _take(self, connection: Connection, state: MonitorState, records: Sequence[LogRecord]) -> None:
+    def _take(
+        self, connection: Connection, state: MonitorState, records: Sequence[LogRecord]
+    ) -> list[Result]:
         results: list[Result] = []
-        timed_out = -math.inf
         for record in records:
             # Unlike a model, a chart can go on after a gap. So this drops repeats without a `LogCursor`.
             if record.sequence <= state.sequence:
                 continue
             state.sequence = record.sequence
+            self._progress.see(record, self._join.window)
             if record.step and record.step.watermarks:
                 state.clock = max(state.clock, record.step.watermarks.clock)
             for entry in record.entries:
                 if isinstance(entry, Observation):
                     results.append(_result(entry))
-                    if entry.kind == "timeout":
-                        timed_out = max(timed_out, entry.decided_at)
                 elif isinstance(entry, User) and entry.removed:
                     results = _erase(connection, entry.user_id, results)
-        # Windows close in order, and with a backlog of them the clock runs ahead. It counts once they stop coming.
-        state.closed = max(state.closed, timed_out if timed_out > -math.inf else self._closed_by(state.clock))
+        return results
+
+    def _closed(self, state: MonitorState, wall: float) -> float:
+        return max(state.closed, self._progress.closed(wall, state.clock, self._join.window))
+
+    def _count_or_hold(self, connection: Connection, state: MonitorState, results: Sequence[Result]) -> None:
         stored.hold(connection, [each for each in results if each.decided_at > state.closed])
         due = stored.take_held(connection, state.closed)
         if due := due + [each for each in results if each.decided_at <= state.closed]:
@@ -123,9 +132,6 @@ class MonitorTask(Task):
         if time.monotonic() > self._forgot_at + _FORGET_EVERY:
             self._forgot_at = time.monotonic()
             forget_units(connection, state.closed, remember)
-
-    def _closed_by(self, clock: float) -> float:
-        return clock - self._join.window + _ROUNDING
 
 
 def _result(seen: Observation) -> Result:

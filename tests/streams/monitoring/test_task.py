@@ -14,7 +14,7 @@ from infra.store.monitoring.rewards import read_state
 from infra.store.monitoring.samples import save_sample
 from policy.assignment import assign
 from schemas.joining import session_key
-from schemas.log import LOG_FORMAT, LogRecord, Observation, Step, User, Watermarks, encode
+from schemas.log import LOG_FORMAT, LogRecord, Observation, Scope, Step, User, Watermarks, encode
 from schemas.monitoring import Sample
 from schemas.records import Record, Rejection
 from schemas.times import parse_time
@@ -22,6 +22,7 @@ from streams.admin.shared_settings import store_split
 from streams.monitoring.experiments import experiment_reports
 from streams.monitoring.history import DAY, HOUR, KEPT, SPANS
 from streams.monitoring.overview import past
+from streams.monitoring.progress import IDLE_AFTER
 from streams.monitoring.report import status_report
 from streams.monitoring.slates import SlateCounter
 from streams.monitoring.task import MonitorTask
@@ -60,9 +61,9 @@ class Log:
         self.started_at = reader.start({self.live.servers.log: None})[self.live.servers.log]
         return reader
 
-    def batch(self, clock, *entries):
+    def batch(self, clock, *entries, shards=None, wall=0):
         self.sequence += 1
-        step = Step("join", 0, watermarks=Watermarks(clock, clock))
+        step = Step("join", wall, watermarks=Watermarks(clock, clock), scope=shards and Scope(shards, 0))
         return self.batch_of(encode(LogRecord(LOG_FORMAT, self.sequence, list(entries), step)))
 
     def batch_of(self, value):
@@ -71,8 +72,8 @@ class Log:
         record = Record(*self.live.servers.log, self.offset - 1, value)
         return Batch([record], {self.live.servers.log: (self.offset - 1, self.offset)})
 
-    def add(self, clock, *entries):
-        self.reader.handle(self.batch(clock, *entries))
+    def add(self, clock, *entries, **step):
+        self.reader.handle(self.batch(clock, *entries, **step))
 
     def read(self, query):
         with self.live.servers.database.read() as connection:
@@ -118,6 +119,36 @@ def test_a_click_counts_when_its_window_closes_and_a_late_one_at_its_decisions_t
         (pytest.approx(181.02, 0.01), 1),
     ]
     assert log.groups() == {"a": (2, 5, 3), "b": (0, 0, 0)}
+
+
+def test_a_shard_that_closes_its_windows_late_neither_flatters_the_rate_nor_looks_like_a_silence(log):
+    def clicks(seconds):
+        return [outcome("click", "u", T + second, delay=1) for second in seconds]
+
+    def zeros(seconds):
+        return [outcome("timeout", "u", T + second, items=9) for second in seconds]
+
+    def counted():
+        state = log.read(read_state)
+        assert not state.is_silent
+        return sum(state.impressions.values()), state.clicks
+
+    quick, slow, even, odd = [0, 1], [2, 3], range(0, 400, 2), range(1, 400, 2)
+    log.add(T, *clicks(even), shards=quick)
+    log.add(T, *clicks(odd), shards=slow)
+    log.add(T + 500, *zeros(even), shards=quick, wall=1)
+    assert counted() == (0, 0)
+    log.add(T + 500, *zeros(odd[:50]), shards=slow, wall=2)
+    assert counted() == (1000, 100)
+    log.add(T + 500, *zeros(odd[50:]), shards=slow, wall=3)
+    assert counted() == (3990, 399)
+    # The quick shards have nothing more to do, which shows only in that they stay away.
+    log.add(T + 500, shards=slow, wall=3 + IDLE_AFTER)
+    assert counted() == (4000, 400)
+    log.add(T + 600, *zeros([530]), shards=slow, wall=30)
+    assert counted() == (4000, 400)
+    log.reader.handle(Batch([], {}))
+    assert counted() == (4009, 400)
 
 
 def test_each_record_counts_once_through_repeats_a_rival_and_a_restart(log):
