@@ -29,7 +29,7 @@ PARTS = {
     "item": "The item, for anyone",
     "popularity": "Popularity and trends",
     "history": "This visitor's history",
-    "prior": "History and popularity, as served",
+    "prior": "History and popularity",
     "context": "Their features and the context",
     "taste": "What their slates taught",
     "exploration": "Exploring, and the slate's order",

@@ -79,19 +79,20 @@ def preview_slate(lookup: Lookup, question: Question) -> dict[str, Any]:
     config = lookup.servers.config
     request, is_known = question.request(config), _is_known(lookup, question)
 
-    def preview(replica: ServingReplica) -> tuple[str, dict[str, Any]]:
+    def preview(replica: ServingReplica) -> tuple[str, dict[str, Any], int]:
         assigned, policy = _policies(replica, request, question)
         decision, trace = replica.decider.preview(request, policy)
         if trace:
             for item, more in zip(decision["items"], origins(replica.decider, decision, trace), strict=True):
                 item |= more
-        return assigned, decision
+        return assigned, decision, len(replica.decider.catalog)
 
-    assigned, decision = lookup.with_replica(preview)
+    assigned, decision, live_items = lookup.with_replica(preview)
     return {
         "decision": decision,
         "known": is_known,
         "assigned": assigned,
+        "live_items": live_items,
         "policies": own_policies(config),
         "titles": lookup.titles(named_items(decision["items"])),
     }

@@ -71,7 +71,12 @@ def absence_lines(absence: dict[str, Any]) -> Iterator[str]:
 def _reasons(item: dict[str, Any], decision: dict[str, Any]) -> Iterator[tuple[str, str]]:
     source = SOURCES.get(item.get("source") or "", "")
     yield "source", source + ("; explored, so drawn at random" if item.get("explored") else "")
-    yield "because of", ", ".join(_named(each, decision) for each in item.get("because", ()))
+    parts = item.get("parts") or {}
+    is_ignored = parts.get("history", parts.get("prior")) == 0
+    yield (
+        "related to, which this policy does not go by" if is_ignored else "because of",
+        ", ".join(_named(each, decision) for each in item.get("because", ())),
+    )
     yield (
         "tags",
         ", ".join(
@@ -82,7 +87,7 @@ def _reasons(item: dict[str, Any], decision: dict[str, Any]) -> Iterator[tuple[s
         yield "probability of standing here", f"{item['probability']:.3g}"
     if item.get("score") is not None:
         yield "score", f"{item['score']:.3g}"
-    for name, part in (item.get("parts") or {}).items():
+    for name, part in parts.items():
         yield f"  {PARTS[name]}", f"{part:+.3g}" if abs(part) > 1e-6 * abs(item["score"]) else ""
 
 

@@ -30,7 +30,7 @@ def present(
         server = "Kafka" if outage.server == "kafka" else "The database"
         since = f"The figures below are {duration(now - look.sample.time)} old." if look else ""
         verdicts = (
-            Verdict("bad", f"{server} cannot be reached", outage.reason),
+            Verdict("bad", f"{server} cannot be reached", f"{outage.reason[:1].upper()}{outage.reason[1:]}."),
             Verdict("idle", "Not known", since),
         )
     elif starting:
@@ -98,6 +98,7 @@ def past(servers: Servers, span: Span, live_ids: Collection[str], now: float) ->
         "span": {"since": since, "until": now, "seconds": span.seconds},
         "flow": _flow(samples, span.width),
         "recent": rates(recent[0], recent[-1]) if len(recent) > 1 else None,
+        "overall": rates(samples[0], samples[-1]) if len(samples) > 1 else None,
         "totals": reward_totals(buckets),
         "rewards": reward_curves(buckets, span.width),
         "placements": placement_rates(buckets),
@@ -116,6 +117,7 @@ def rates(before: Sample, after: Sample) -> dict[str, Any]:
         return {name: max(0, count - old.get(name, count)) / seconds for name, count in counts(after).items()}
 
     return {
+        "between": after.time - before.time,
         "written": per_second(lambda sample: sample.written),
         "handled": per_second(lambda sample: sample.handled),
         "latency": {

@@ -107,7 +107,10 @@ class Sampler:
         )
         now = time.time()
         lags = self._dated(backlogs, now)
-        records = status["stages"] | {MONITOR: backlogs[-1].records}
+        # The database gives the learners in any order, and their rows and colours are not to change places.
+        learners = sorted(stage for stage in status["stages"] if stage not in INPUTS)
+        records = {stage: status["stages"][stage] for stage in (*INPUTS, *learners)}
+        records[MONITOR] = backlogs[-1].records
         sample = Sample(
             now,
             records,

@@ -65,12 +65,14 @@ async def _site(watcher: Watcher, request: web.Request) -> web.Response:
     """What every page needs before any look-up. It asks no server."""
     config = request.app[SERVERS].config
     in_force = watcher.look.shared.applied_to(config) if watcher.look else config
+    verdict = present(config, watcher.look, watcher.outage, starting=watcher.starting.is_set())["keeping_up"]
     return json_response(
         {
             "name": config.kafka.prefix,
             "policies": own_policies(config),
             "placements": list(config.placements),
             "reach": in_force.join.remembered,
+            "alarm": verdict["headline"] if verdict["level"] == "bad" else None,
             "can_try": "page_try" in request.app.router,
             "sources": SOURCES,
             "parts": PARTS,

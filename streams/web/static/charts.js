@@ -59,10 +59,10 @@ class Chart {
 }
 
 export class TimeChart extends Chart {
-  // A line is {name, values}, with `lows` and `highs` if it has a band, and its `overall` value if it has one.
-  // The upright axis reaches `least` at least.
-  draw(span, times, lines, { format, least = 0, whenEmpty }) {
-    Object.assign(this, { span, times, lines, format, least });
+  // A line is {name, values}, with `lows` and `highs` if it has a band, and the `overall` value for the key,
+  // of which `covers` says what it covers. The upright axis reaches `least` at least.
+  draw(span, times, lines, { format, least = 0, covers, whenEmpty }) {
+    Object.assign(this, { span, times, lines, format, least, covers });
     this.coverWith(!lines.some((line) => line.values.some((value) => value != null)) && whenEmpty);
     const banded = lines.filter((line) => line.lows);
     const data = [times, ...lines.map((line) => line.values), ...banded.flatMap((line) => [line.highs, line.lows])];
@@ -74,9 +74,8 @@ export class TimeChart extends Chart {
     };
     const describe = (plot) => {
       const at = plot.cursor.idx;
-      const value = (line) => this.format(at == null ? (line.overall ?? line.values.at(-1)) : line.values[at]);
-      const covers = this.lines.some((line) => "overall" in line) ? "over the whole span" : "at the latest sample";
-      const when = el("span", {}, at == null ? covers : moment(this.times[at] * 1000));
+      const value = (line) => this.format(at == null ? line.overall : line.values[at]);
+      const when = el("span", {}, at == null ? this.covers : moment(this.times[at] * 1000));
       this.label(this.lines.map((line) => [colour(line), line.name, value(line)]), when);
     };
     this.show([span.seconds, ...lines.map((line) => line.name)].join(), data, {

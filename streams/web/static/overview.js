@@ -40,23 +40,26 @@ function verdict(id, { level, headline, detail, see_letters }) {
   fill(card.querySelector("p"), ...prose(detail), ...(see_letters ? [" ", el("button", { className: "link" }, "See the dead letters")] : []));
 }
 
-function drawCharts({ span, flow, rewards, totals, slates, delays, stages, window }) {
+function drawCharts({ span, flow, overall, rewards, totals, slates, delays, stages, window }) {
   const times = flow.map((point) => point.time);
   const lines = (names, group) => names.map((name) => ({ name, values: flow.map((point) => group(point)?.[name] ?? null) }));
-  const lag = lines(Object.keys(stages), (point) => point[unit()]);
-  charts.lag.draw(span, times, lag, { format: unit() === "seconds" ? duration : short, least: 10, whenEmpty: NO_SAMPLES });
-  const written = lines(["requests", "decisions", "clicks", "tags"], (point) => point.written);
-  charts.flow.draw(span, times, written, { format: short, least: 1, whenEmpty: NO_SAMPLES });
+  const rated = (names, kind) => lines(names, (point) => point[kind]).map((line) => ({ ...line, overall: overall?.[kind][line.name] }));
+  const covers = overall ? `over the last ${duration(overall.between)}` : "";
+  // The span's figures may be some seconds older than the tiles, with which the key is to agree.
+  const lag = lines(Object.keys(stages), (point) => point[unit()]).map((line) => ({ ...line, overall: stages[line.name][unit()] }));
+  charts.lag.draw(span, times, lag, { format: unit() === "seconds" ? duration : short, least: 10, covers: "at the latest sample", whenEmpty: NO_SAMPLES });
+  const written = rated(["requests", "decisions", "clicks", "tags"], "written");
+  charts.flow.draw(span, times, written, { format: short, least: 1, covers, whenEmpty: NO_SAMPLES });
   const decided = totals.impressions || slates.full || slates.short || slates.empty;
   const untimed = decided ? "No decision was timed in this span. Timing needs serve to be running." : "No decisions in this span.";
-  charts.latency.draw(span, times, lines(["median", "p99"], (point) => point.latency), { format: duration, whenEmpty: untimed });
+  charts.latency.draw(span, times, rated(["median", "p99"], "latency"), { format: duration, covers, whenEmpty: untimed });
   const curves = Object.keys(rewards.policies).sort().map((name) => {
     const [values, lows, highs] = [0, 1, 2].map((part) => rewards.policies[name].map((point) => point?.[part] ?? null));
     return { name, values, lows, highs, overall: totals.policies[name].rate };
   });
   const open = `No window has closed in this span yet. A slate counts ${duration(window)} after its decision.`;
   const whenEmpty = slates.full || slates.short ? open : slates.empty ? "Every slate in this span was empty." : "No decisions in this span.";
-  charts.reward.draw(span, rewards.times, curves, { format: rate, whenEmpty });
+  charts.reward.draw(span, rewards.times, curves, { format: rate, covers: "over the whole span", whenEmpty });
   charts.delay.draw(delays, window);
 }
 
@@ -84,6 +87,7 @@ function draw(view) {
   fill(byId("notices"), ...view.notices.map((notice) => el("li", {}, ...prose(notice))));
   byId("figures").classList.toggle("stale", view.stale);
   if (!view.status) return drawSpan(view, "Not available");
+  fill(byId("now-covers"), view.recent ? `rates are over the last ${duration(view.recent.between)}` : "");
   fill(byId("now"), tiles.now(view));
   fill(byId("so-far"), tiles.soFar(view));
   fill(byId("stages"), ...tables.stages(view));

@@ -15,6 +15,10 @@ document.querySelector("header").prepend(el("h1", {}, logo, "Slateloop"), el("na
 export const site = await getJson("api/site").catch(() => ({ name: "", policies: [], placements: [], sources: {}, parts: {} }));
 name.textContent = site.name;
 links.at(-1).hidden = !site.can_try;
+if (site.alarm && here) {
+  const warning = el("li", {}, `${site.alarm}, so this page may lack what happened lately. `, el("a", { href: "./" }, "See the overview"));
+  document.querySelector("main").prepend(el("ul", { id: "notices" }, warning));
+}
 
 export function say(words, level = "") {
   byId("about").className = level;

@@ -4,7 +4,7 @@ import { slate, stranger, userLink } from "./cards.js";
 import { getJson } from "./page.js";
 import { lookUp, say } from "./site.js";
 
-function about({ decision, assigned, known }) {
+function about({ decision, assigned, known, live_items }) {
   const user = decision.user_id;
   const who =
     user == null
@@ -14,7 +14,8 @@ function about({ decision, assigned, known }) {
         : [...stranger(user), " As a stranger, they are served by"];
   if (decision.external) return [...who, ` your own ranker, ${assigned}. Choose a policy to see what it would show.`];
   const what = ` ${assigned}. This is what ${decision.policy} would show now, from model ${decision.model_version}.`;
-  return [...who, what, decision.items.length ? "" : " It is empty: no live item passes the filters, or all are cooling down."];
+  const why = live_items ? "no live item passes the filters, or all are cooling down" : "the catalogue has no items";
+  return [...who, what, decision.items.length ? "" : ` It is empty: ${why}.`];
 }
 
 await lookUp("user", async (query) => {

@@ -102,7 +102,7 @@ function experiment(report) {
   const facts = [
     `decisions ${report.until ? `from ${moment(report.since)} to ${moment(report.until)}` : `since ${moment(report.since)}`}`,
     "intervals are 95%",
-    report.sample_ratio.mismatch ? "the groups do not fit their shares" : "the groups fit their shares",
+    !users ? "nobody is counted yet" : report.sample_ratio.mismatch ? "the groups do not fit their shares" : "the groups fit their shares",
     ...(report.stray_impressions ? [`${whole(report.stray_impressions)} impressions by the wrong policy are left out`] : []),
   ];
   const heading = el("h3", {}, report.until ? "Ended A/B test" : "A/B test", el("small", {}, facts.join(" · ")));

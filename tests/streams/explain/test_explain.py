@@ -13,11 +13,13 @@ from playwright.sync_api import expect
 from policy.assignment import assign
 from streams.cli.main import main
 from streams.explain.origins import PARTS, SOURCES
+from streams.explain.terminal import decision_lines
 from tests.support.gateway import rank
 from tests.support.history import worker_on_thread
 from tests.support.live import Live
 from tests.support.pictures import picture
 from tests.support.servers import own_tables
+from tests.support.traffic import at_rest
 from tests.support.waiting import wait_until
 from tests.support.web import fits_its_width, get, serving, tiles
 
@@ -67,7 +69,7 @@ def shop(servers, tmp_path_factory):
     with ExitStack() as stack:
         live = stack.enter_context(Live(folder, stack.enter_context(own_tables(servers)), SETTINGS))
         live.send(*({"type": "item"} | item for item in ITEMS))
-        worker_on_thread(live)
+        stop_worker = worker_on_thread(live)
         # Only the test of pictures says where they are, so that no network has to embed them.
         image = live.config.features.model_validate({"image": {"root": folder / "pictures"}}).image
         url = stack.enter_context(serving(live.config))
@@ -93,7 +95,9 @@ def shop(servers, tmp_path_factory):
         live.send(*({"type": "user", "user_id": user, "removed": True} for user in (GONE, BACK)))
         live.settled()
         live.send(click(BACK, "i9", time=erased_at + 5))
+        live.wait_for(at_rest, "the click that names no request to be matched")
         version = live.settled()["policies"]["main"]["version"]
+        stop_worker()  # looking needs none, and an idle one takes CPU time
 
         def api(path, **query):
             status, text = get(f"{url}/api/{path}?{urlencode(query)}")
@@ -103,6 +107,7 @@ def shop(servers, tmp_path_factory):
             return api("slate", policy="main")[1]["decision"]["model_version"] == version
 
         wait_until(follows, "the server's model")
+        wait_until(lambda: api("site")[1]["alarm"], "the pages to miss the worker")
         yield SimpleNamespace(live=live, url=url, served=served, api=api, image=image)
 
 
@@ -134,6 +139,13 @@ def test_a_decision_is_as_it_was_served_with_its_rewards_sources_and_parts(shop,
     assert {item["source"] for item in explain("given")["items"]} == {"request"}
     text = explain("r1", text=True)[1]
     assert "reward 2.5" in text and "because of: Book" in text and SOURCES[first["source"]] in text
+
+
+def test_a_history_that_adds_nothing_to_the_score_is_not_called_its_cause(shop):
+    decision = shop.api("decision", request="r1")[1]
+    decision["items"] = [decision["items"][0] | {"parts": {"history": 0}}]
+    text = "\n".join(decision_lines(decision))
+    assert "which this policy does not go by: Book" in text and "because of" not in text
 
 
 def test_a_platforms_own_decision_has_what_it_gave(explain):
@@ -240,6 +252,7 @@ def test_the_pages_lead_from_a_user_to_a_decision_and_an_item(shop, page):
     page.keyboard.press("Enter")
     expect(page.locator("#tags")).to_contain_text("cosy")
     expect(page.locator("#history")).to_contain_text("disliked")
+    expect(page.locator("#history td[data-heading=Weight]")).to_have_text(["2.5", "1", "1", "disliked"])
     expect(page.locator("#slates [data-heading='What came of it']").last).to_contain_text("reward 2.5")
     page.locator("#slates a").first.click()
 

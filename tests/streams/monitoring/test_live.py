@@ -182,6 +182,12 @@ def test_the_dashboard_says_that_the_pool_dwarfs_the_sample(site):
     assert "The pool has 101 items and a request samples only 2" in wait_until(notices, "a heartbeat")[0]
 
 
+def test_the_stages_keep_their_order_whichever_learner_saved_last(site):
+    stages = json.loads(get(f"{site.urls[0]}/api/overview")[1])["stages"]
+    learners = ["learn.aloof", "learn.ours", "learn.shadow", "learn.theirs"]
+    assert [*stages] == ["featurize", "decide", "join", *learners, "monitor"]
+
+
 def test_status_watch_repeats_the_essentials_until_ctrl_c(site):
     command = [*COMMAND, "status", "--watch", "--config", site.live.config_file]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as watching:

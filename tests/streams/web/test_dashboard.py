@@ -35,6 +35,10 @@ def test_from_a_new_installation_through_faults_the_cards_say_what_to_do(real_ta
         with serving(live.config) as url:
             assert "default-src 'none'" in page.goto(url).headers["content-security-policy"]
             expect(page.locator("#keeping-up p")).to_contain_text("Start one with slateloop worker")
+            page.goto(f"{url}/slate?user=")
+            expect(page.locator("#notices")).to_contain_text("No worker is running, so this page may lack")
+            expect(page.locator("#about")).to_contain_text("It is empty: the catalogue has no items.")
+            page.get_by_role("link", name="See the overview").click()
             worker = live.enter_context(background_worker(live.config))
             expect(learning).to_have_text("Nothing learned yet")
             expect(page.locator("#learning p")).to_contain_text("Send the catalogue")
@@ -86,6 +90,7 @@ def test_from_a_new_installation_through_faults_the_cards_say_what_to_do(real_ta
             page.get_by_label("User id").fill("<u>someone")
             page.get_by_role("button", name="Show the slate").click()
             expect(page.locator("#slate li")).to_have_count(3)
+            expect(page.locator("#notices")).to_have_count(0)
             assert sorted(page.locator(".cloud").first.locator("bdi").all_inner_texts()) == sorted(MARKUP)
             assert sorted(page.locator("#slate h3 bdi").all_inner_texts()) == [
                 item["title"] for item in ITEMS

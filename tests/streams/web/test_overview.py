@@ -7,14 +7,20 @@ from datetime import datetime
 from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
+import msgspec
 import pytest
 from playwright.sync_api import expect
 
+from infra.store.models import live_models
 from infra.store.monitoring.periods import add_period, save_groups
+from infra.store.monitoring.samples import samples_since, save_sample
 from policy.experiments.totals import Totals
-from schemas.monitoring import Groups, Period
-from streams.monitoring.history import DAY, HOUR, SPANS
-from tests.support.history import worker_on_thread
+from schemas.monitoring import Groups, MonitorState, Period, Pulse, Sample
+from streams.monitoring.history import DAY, HOUR, KEPT, SPANS
+from streams.monitoring.overview import past, present
+from streams.monitoring.sampler import Lag, Look
+from streams.serving.latency import BOUNDS
+from tests.support.history import ROLES, worker_on_thread
 from tests.support.live import Live
 from tests.support.servers import own_tables
 from tests.support.waiting import wait_until
@@ -35,6 +41,29 @@ WORKED = {
     "3h": (2, "0.275", 110, "100 (49.5%)"),
     "24h": (3, "0.267", 160, "100 (33%)"),
     "30d": (4, "0.225", 180, "100 (24.8%)"),
+}
+INTERVALS = {  # Agresti and Coull's, of those rates
+    "15m": "0.107 to 0.206",
+    "3h": "0.233 to 0.321",
+    "24h": "0.233 to 0.303",
+    "30d": "0.197 to 0.255",
+}
+# By the number of visits in the whole days: the items that had half of the impressions, and the Gini coefficient.
+CONCENTRATIONS = {
+    1: "1 item (Gini 0.80)",
+    2: "2 items (Gini 0.60)",
+    3: "3 items (Gini 0.40)",
+    4: "4 items (Gini 0.20)",
+}
+
+# Stretches of time up to now: how long ago each began, its requests a second, and the end of their latency's bin.
+STRETCHES = [(10 * DAY, 1, 2.5), (10 * HOUR, 2, 0.25), (HOUR, 10, 0.05), (600, 30, 0.01), (10, 90, 0.002)]
+FLOWS = {
+    # The first sample's age, requests and clicks a second, and the median and p99 within their bins.
+    "15m": ("10 min", "31", "7.75", "8.7 ms", "10 ms"),  # 900 + 17,700 requests
+    "3h": ("60 min", "13.5", "3.38", "30 ms", "50 ms"),  # and 30,000
+    "24h": ("10 h", "3.15", "0.788", "120 ms", "250 ms"),  # and 64,800
+    "30d": ("10 d", "1.09", "0.272", "1.6 s", "2.5 s"),  # and 828,000
 }
 
 
@@ -67,21 +96,34 @@ def site(servers, tmp_path_factory, brisk):
         live.send(*({"type": "item", "item_id": f"i{n}"} for n in range(10)))
         live.send({"type": "item", "item_id": "gone", "removed": True}, {"type": "tag", "user_id": "u"})
         url, now = stack.enter_context(serving(live.config)), time.time()
-        worker_on_thread(live)
+        stop_worker = worker_on_thread(live)
         for number, (age, clicks) in enumerate(CLICKS_BY_AGE.items()):
             visit(live, number, now - age, clicks, size=3 if age == HOUR else 2)
         live.settled()
+        stop_worker()
         with live.servers.database.write() as connection:
             for number in range(2, 9):
                 add_period(connection, Period(number, now + number, str(number), {LONG: 0.8, "theirs": 0.2}))
             save_groups(connection, 8, Groups({"theirs": group(62, 10), LONG: group(247, 111)}))
-        yield SimpleNamespace(url=url, now=now)
+        yield SimpleNamespace(live=live, url=url, now=now)
 
 
-@pytest.mark.parametrize("span", WORKED)
-def test_each_figure_is_that_of_the_spans_decisions(site, page, span):
+def cells(page, where):
+    """The texts of a table's rows, without the headings."""
+    return page.locator(f"{where} > table tr:has(td)").evaluate_all(
+        "(rows) => rows.map((row) => [...row.cells].map((cell) => cell.textContent))"
+    )
+
+
+def test_each_figure_is_that_of_the_spans_decisions(site, page):
+    page.goto(site.url)
+    for span in WORKED:
+        page.get_by_role("button", name=span).click()
+        check_decisions(site, page, span)
+
+
+def check_decisions(site, page, span):
     visits, rate, clicks, short = WORKED[span]
-    page.goto(f"{site.url}/#spans={span}")
     rewards = {
         "Reward rate": rate,
         "Impressions": str(200 * visits),
@@ -105,8 +147,9 @@ def test_each_figure_is_that_of_the_spans_decisions(site, page, span):
         f"within the window {clicks * 4 // 5}late {clicks // 5}"
     )
     expect(page.locator("#late-share")).to_have_text("20% come after the window")
-    assert page.locator("#placements td").all_inner_texts()[:3] == ["home", str(200 * visits), str(clicks)]
-    expect(page.locator("#placements td").last).to_contain_text(f"{rate} (")
+    assert cells(page, "#placements") == [
+        ["home", str(200 * visits), str(clicks), f"{rate} ({INTERVALS[span]})"]
+    ]
 
     view = page.request.get(f"{site.url}/api/overview?span={span}").json()
     midnight = view["span"]["since"] // DAY * DAY
@@ -118,11 +161,145 @@ def test_each_figure_is_that_of_the_spans_decisions(site, page, span):
             rf"Half of the {counted} impressions since {local.day} \D+( \d+)?, 05:30:00 GMT\+5:30 went to"
         )
     )
+    # Around midnight a visit may be counted in part.
+    if not counted % 200 and counted:
+        expect(page.locator("#coverage small")).to_contain_text(CONCENTRATIONS[counted // 200])
     expect(page.locator("#rewards-cover")).to_have_text(re.compile(r"decisions since \d+ .*GMT\+5:30"))
     so_far, now = tiles(page, "#so-far"), tiles(page, "#now")
     assert int(so_far.pop("Late clicks")) == view["status"]["counts"]["late"] >= 180 // 5
     assert so_far == {"Outside slates": "0", "Duplicates": "0", "Orphan clicks": "0", "Dead letters": "1"}
     assert [now[name] for name in ("Lag, records", "Open slates", "Waiting clicks")] == ["0"] * 3
+
+
+def test_the_samples_count_every_record_and_decision_and_ages_run_from_the_checkpoint(site, page):
+    def is_counted():
+        with site.live.servers.database.read() as connection:
+            sample = samples_since(connection, 1, site.now - 60)[-1]
+            saved_at = live_models(connection)[LONG].saved_at
+        assert [sample.written[name] for name in ("requests", "decisions", "clicks", "tags")] == [
+            404,
+            404,
+            180,
+            1,
+        ]
+        assert (sample.handled["decide"], sample.handled["join"], sum(sample.latencies.values())) == (
+            404,
+            585,
+            404,
+        )
+        policy = page.request.get(f"{site.url}/api/overview").json()["policies"][LONG]
+        assert (
+            sample.time - saved_at
+            <= policy["checkpoint_age"]
+            == policy["served_age"]
+            <= time.time() - saved_at
+        )
+        return policy["impressions"] == 800
+
+    wait_until(is_counted, "a sample of the whole")
+
+
+def store_samples(database, now):
+    """Of `STRETCHES`, with a click for every fourth request. Gives the last."""
+    requests, latencies = 0, {}
+    for (age, per_second, latency), (end, *_) in zip(
+        [(10 * DAY, 0, 1), *STRETCHES], [*STRETCHES, (0,)], strict=True
+    ):
+        requests += per_second * (age - end)
+        latencies = latencies | {BOUNDS.index(latency): per_second * (age - end)}
+        written = {"requests": requests, "decisions": requests, "clicks": requests // 4, "tags": 0}
+        lag, waited = (
+            {"decide": 1200, "join": 34, "monitor": 5},
+            {"decide": 12.0, "join": 0.25, "monitor": 1.5},
+        )
+        handled = {"decide": requests, "join": 2 * requests, "monitor": 0}
+        sample = Sample(now - end, lag, waited, written, handled, latencies, 56)
+        with database.write() as connection:
+            for width, kept in KEPT.items():
+                save_sample(connection, width, sample, kept)
+    return sample
+
+
+def test_lag_throughput_latency_and_ages_equal_a_worked_case_in_each_span(
+    site, page, embedded_tables, tmp_path
+):
+    # A running loop has no exact speed. So the samples are worked out, and all from there to the page is real.
+    now = (time.time() // HOUR + 1) * HOUR + 1800
+    status = {
+        "lag": 1234,
+        "open_slates": 56,
+        "waiting_clicks": 7,
+        "counts": {"late": 1, "organic": 2, "duplicates": 3, "orphans": 4, "dead_letters": 5},
+        "policies": {LONG: {"impressions": 8900, "version": "1.2"}},
+        "paused": [],
+        "actions": {},
+        "unmatched_removals": 0,
+    }
+    lags = [Lag("decide", "requests", 0, 1000, 12), Lag("decide", "requests", 1, 200, 3)]
+    pulses = [Pulse(f"host:{age}", ROLES, {}, {LONG: now - age}) for age in (45, 150)]
+    with Live(tmp_path, embedded_tables, SETTINGS) as live:
+        sample = store_samples(live.servers.database, now)
+        trickle = MonitorState(
+            impressions={LONG: 12_000}, clicks=501, silence=2000, silent_clicks=1, is_silent=True
+        )
+        look = Look(sample, status, lags, pulses, {LONG: now - 30}, trickle, [])
+        views = {
+            name: present(live.config, look, None) | past(live.servers, span, [], now)
+            for name, span in SPANS.items()
+        }
+    page.route(
+        "**/api/overview*",
+        lambda route: route.fulfill(body=msgspec.json.encode(views[route.request.url.split("=")[1]])),
+    )
+    page.goto(site.url)
+
+    for span, (age, requests, clicks, median, p99) in FLOWS.items():
+        page.get_by_role("button", name=span).click()
+        expect(page.locator("#flow-chart .key span")).to_have_text(
+            [
+                f"requests {requests}",
+                f"decisions {requests}",
+                f"clicks {clicks}",
+                "tags 0",
+                f"over the last {age}",
+            ]
+        )
+        expect(page.locator("#latency-chart .key span")).to_have_text(
+            [f"median {median}", f"p99 {p99}", f"over the last {age}"]
+        )
+        expect(page.locator("#lag-chart .key")).to_have_text(
+            "decide 1.2Kjoin 34monitor 5at the latest sample"
+        )
+        expect(page.locator("#now-covers")).to_have_text("rates are over the last 10 s")
+        assert tiles(page, "#now") == {
+            "Lag, records": "1,234",
+            "Decisions/s": "90",
+            "Latency, p99": "2 ms",
+            "Model age": "2.5 min",
+            "Open slates": "56",
+            "Waiting clicks": "7",
+        }
+    # Its last point is the ten minutes since the last hour's sample.
+    plot = page.locator("#flow-chart .u-over")
+    plot.hover(position={"x": plot.bounding_box()["width"] - 1, "y": 20})
+    expect(page.locator("#flow-chart .key span").first).to_have_text("requests 31")
+    expect(page.locator("#keeping-up p")).to_have_text("1,234 records wait, the oldest for 12 s at decide.")
+    expect(page.locator("#learning.bad p")).to_contain_text(
+        "1 on the last 2,000 impressions, where 100 would be usual"
+    )
+    page.get_by_role("button", name="seconds").click()
+    expect(page.locator("#lag-chart .key")).to_contain_text("decide 12 sjoin 250 msmonitor 1.5 s")
+    assert [*tiles(page, "#so-far").values()] == ["1", "2", "3", "4", "5"]
+    assert cells(page, "#stages") == [
+        ["decide", "1,200", "12 s", "90", ""],
+        ["join", "34", "250 ms", "180", ""],
+        ["monitor", "5", "1.5 s", "0", ""],
+    ]
+    assert cells(page, "#stages details") == [
+        ["decide", "requests", "0", "1,000", "12 s"],
+        ["decide", "requests", "1", "200", "3 s"],
+    ]
+    assert cells(page, "#policies")[0] == [f"{LONG} uniform", "100%", "8,900", "30 s", "2.5 min"]
 
 
 def test_a_young_installations_month_has_dates_and_its_decisions(site, page):
@@ -158,6 +335,7 @@ def test_a_lift_without_an_interval_is_still_a_percentage_and_every_test_is_list
     expect(cell.nth(5)).to_have_text("0.449")
     assert page.locator("#experiments > section tr").nth(1).locator("td").nth(5).inner_text() == "0.161"
     by_heading = {each.get_attribute("data-heading"): each.inner_text() for each in cell.all()}
+    assert [by_heading[name] for name in ("Share", "Users", "Impressions")] == ["80%", "247 (79.9%)", "247"]
     assert by_heading["Lift"] == "+178.6% (no interval yet)"
     assert by_heading["Difference in rate"].startswith("+0.288 (")
     page.get_by_text("6 earlier A/B tests").click()
