@@ -21,6 +21,7 @@ ON_DATA = {
     "table-3": o3ers.table_3,
     "figure-7": execution_time.figure_7,
     "clouds": tags.clouds,
+    "guesses": tags.guesses,
     "hidden-tags": tags.hidden_tags,
 }
 

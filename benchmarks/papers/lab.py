@@ -28,11 +28,13 @@ class Experiment:
     clouds: bool = False  # they cost time, and change no slate
     driver: Driver = "stages"
     seeds: tuple[int, ...] = SEEDS
+    min_chance: float = 0.0  # of a guessed tag
 
     def trial(self, seed: int, scale: float) -> RecordedTrial:
         baseline = self.policy == COUNTS
         policy = {"kind": "uniform"} if baseline else self.policy
-        config = check_config({"slate": {"explanation_tags": CLOUD * self.clouds}, "policies": {"p": policy}})
+        slate, clouds = {"explanation_tags": CLOUD * self.clouds}, {"min_chance": self.min_chance}
+        config = check_config({"slate": slate, "clouds": clouds, "policies": {"p": policy}})
         return RecordedTrial(scaled(self.scenario, scale), config, seed, baseline, self.driver)
 
 
@@ -73,6 +75,7 @@ class Lab:
             trial.baseline,
             trial.driver,
             config.slate.explanation_tags,
+            config.clouds,
             parameters,
         )
         digest = hashlib.sha256(repr(what).encode()).hexdigest()[:16]

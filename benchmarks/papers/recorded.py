@@ -21,7 +21,6 @@ from streams.offline.simulation.stages import Stages
 from streams.offline.simulation.trials import Trial
 
 BATCHES = 5  # an offline model is fitted again after each of this many equal parts of a run
-WEIGHTS = (0.0, 0.05, 0.2)  # guesses are counted from each of these weights up
 
 Driver = Literal["stages", "bare", "clouds"]
 
@@ -54,8 +53,8 @@ class RecordedTrial(Trial):
         recorded = {
             "seconds": np.append(0, seconds.cumsum())[marks].tolist(),
             "longest_late_round": [seconds[len(seconds) * 2 // 3 :].max()],
-            "guesses": recorder.guesses.tolist(),
-            "right_guesses": recorder.right.tolist(),
+            "guesses": [recorder.guesses],
+            "right_guesses": [recorder.right],
         }
         return replace(run, totals=run.totals | recorded)
 
@@ -68,7 +67,7 @@ class _Recorder:
         self._hidden: set[str] = getattr(world, "hidden", set())
         self._liked: Click | None = None
         self.seconds = [0.0]  # before the first round, and then for each
-        self.guesses, self.right = np.zeros((2, len(WEIGHTS)))
+        self.guesses = self.right = 0
 
     def handle(self, event: ItemEvent | UserEvent | Click | TagEvent) -> None:
         if not (isinstance(event, TagEvent) and event.user_id in self._hidden):
@@ -88,11 +87,9 @@ class _Recorder:
         if not isinstance(self._inner, Stages):
             return self._timed(self._inner.cloud, visit, item_id)
         tags = self._timed(self._inner.tags, visit, item_id)
-        for tag in tags:
-            if tag.get("suggested"):
-                counted = tag["weight"] >= np.array(WEIGHTS)
-                self.guesses += counted
-                self.right += counted * (tag_key(tag["tag"]) in visit.truth.item_tags)
+        guessed = {tag_key(tag["tag"]) for tag in tags if tag.get("suggested")}
+        self.guesses += len(guessed)
+        self.right += len(guessed & visit.truth.item_tags)
         return [tag_key(tag["tag"]) for tag in tags]
 
     def _timed(self, work: Callable[..., Any], *arguments: Any) -> Any:

@@ -20,8 +20,8 @@ from benchmarks.papers.o3ers import (
     with_clouds,
 )
 from benchmarks.papers.page import ALIKE, Page, cell, values, verdict
-from benchmarks.papers.recorded import WEIGHTS
 from benchmarks.papers.scaled import Part
+from schemas.config.loop import CloudsConfig
 from streams.offline.simulation.measures import Run
 
 MOST_REGRET = 0.95  # with tags ÷ without
@@ -108,29 +108,26 @@ def clouds(lab: Lab, page: Page, data: Path) -> None:
         "clouds", ["Precision / recall / NDCG@10", DEFAULT, SMOOTHED, "Ours ÷ the best rival's", "Met"], rows
     )
 
+
+def guesses(lab: Lab, page: Page, data: Path) -> None:
+    """Clouds that are filled to ten, and clouds as they are served by default."""
     rows = []
-    for title in _whole(data):
-        seeds = runs[title][DEFAULT]
-        guesses, right = (
-            np.sum([run.totals[name] for run in seeds], axis=0) for name in ("guesses", "right_guesses")
-        )
-        each = guesses / sum(run.totals["clouds"][-1] for run in seeds)
-        rows.append(
-            [
-                title,
-                *(f"{n:.1f}, of which {share:.0%}" for n, share in zip(each, right / guesses, strict=True)),
-            ]
-        )
-    page.table(
-        "guesses",
-        ["Guesses in a cloud, and those that are right", "All", *(f"Weight ≥ {w}" for w in WEIGHTS[1:])],
-        rows,
-    )
+    for title, world in _whole(data).items():
+        full = _without_slates(world)[DEFAULT]
+        for min_chance, seeds in lab.run(
+            {each: replace(full, min_chance=each) for each in (0.0, CloudsConfig().min_chance)}
+        ).items():
+            clouds, guessed, right = (
+                sum(run.totals[name][-1] for run in seeds) for name in ("clouds", "guesses", "right_guesses")
+            )
+            shares = f"{guessed / clouds:.1f}", f"{right / guessed:.0%}"
+            rows.append([title, f"{min_chance:g}", *shares, _triple(_scores(seeds))])
+    header = ["Data", "`min_chance`", "Guesses in a cloud", "Right", "Precision / recall / NDCG@10"]
+    page.table("guesses", header, rows)
 
 
 def hidden_tags(lab: Lab, page: Page, data: Path) -> None:
     worlds = _whole(data) | {f"{title}, a part": world for title, world in parts(data).items()}
-    del worlds["Delicious"]  # the costliest by far
     rows = []
     for title, world in worlds.items():
         ours, commonest = map(_scores, lab.run(_without_slates(replace(world, hides_tags=True))).values())

@@ -13,6 +13,8 @@ from schemas.events import Click, ItemEvent, Request, TagEvent, UserEvent
 
 START = datetime(2024, 1, 1, tzinfo=UTC).timestamp()
 PACE = 60.0  # seconds between visits
+# Clouds are scored on ten places, which a baseline always fills. So the unlikely guesses stay in.
+FULL_CLOUDS: dict[str, dict[str, Any]] = {"clouds": {"min_chance": 0}}
 # One item a round, whose outcome is known before the next: the setting of the papers' algorithms.
 ROUND_BY_ROUND: dict[str, dict[str, Any]] = {
     "slate": {"size": 1, "cooldown": 0},
@@ -118,7 +120,7 @@ class World(ABC):
     seed: int
     rounds: int  # its usual number of visits
     pace = PACE
-    settings = ROUND_BY_ROUND  # the [slate] and [join] keys that it is made for
+    settings = ROUND_BY_ROUND  # the keys of the configuration that it is made for
     hand_over: float | None = None  # seconds between the models that the decider is given
 
     @abstractmethod

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from policy.arrays import Floats, Rows
-from policy.worlds.base import START, Visit, World, WorldEvent
+from policy.worlds.base import FULL_CLOUDS, ROUND_BY_ROUND, START, Visit, World, WorldEvent
 from policy.worlds.dataset import Dataset
 from schemas import limits
 from schemas.errors import UserError
@@ -33,6 +33,8 @@ class OneAmongMany(World):
     The reward is 1 if the liked item is chosen, and the user's tags on it follow whether it is or not. The
     others are drawn evenly, or if `hard` in proportion to their likes, so that popularity gives little away.
     """
+
+    settings = ROUND_BY_ROUND | FULL_CLOUDS
 
     def __init__(self, data: Dataset, seed: int, *, hard: bool = False) -> None:
         self.data = data

@@ -6,7 +6,7 @@ from itertools import count, product
 import numpy as np
 
 from policy.arrays import Floats
-from policy.worlds.base import PACE, START, CloudTruth, Visit, World, WorldEvent
+from policy.worlds.base import FULL_CLOUDS, PACE, START, CloudTruth, Visit, World, WorldEvent
 from schemas.events import ItemEvent, TagEvent, UserEvent
 from schemas.tags import tag_key
 
@@ -46,7 +46,7 @@ class Recipes(World):
 
     def __init__(self, seed: int, users: int = 60) -> None:
         self.seed = seed
-        self.settings = {"slate": {"size": SLATE, "cooldown": 0}, "join": {"window": 10 * PACE}}
+        self.settings = {"slate": {"size": SLATE, "cooldown": 0}, "join": {"window": 10 * PACE}} | FULL_CLOUDS
         rng = np.random.default_rng([seed, 6])
         self.recipes = {"-".join(words): words for words in product(STYLES, MAINS, DISHES)}
         self.tastes = [(str(rng.choice(list(STYLES))), str(rng.choice(list(MAINS)))) for _ in range(users)]

@@ -87,7 +87,7 @@ class CloudsConfig(Section):
     blocklist: tuple[str, ...] = ()
     min_taggers: int = Field(default=1, ge=1)
     suggestions: bool = True
-    min_chance: float = Field(default=0.01, ge=0, le=1)
+    min_chance: float = Field(default=0.1, ge=0, le=1)
 
 
 class ExperimentConfig(Section):

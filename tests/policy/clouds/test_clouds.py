@@ -45,6 +45,7 @@ class Site:
         self.tag(user, item, *tags, change=-1)
 
     def cloud(self, item, user=None, size=10, **rules):
+        rules = {"min_chance": 0.01} | rules  # so that a guess that should not be made is seen
         ids, clouds = list({item: None} | self.vectors), self.model.clouds
         catalogue = Candidates.of(ids, np.array([self.vectors.get(each, (0, 0)) for each in ids], np.float32))
         profile = self.model.next_item.profile(Visitor(user), self.time, catalogue)
@@ -191,6 +192,7 @@ def test_suggestions_weigh_least_and_can_be_turned_off(site):
     assert cloud["hearty"] == 1
     assert cloud["meaty"] <= LONG_SHOT
     assert site.guessed == {"meaty", "baking"}
+    assert list(site.cloud("stew", "ann", min_chance=CloudsConfig().min_chance)) == ["hearty"]
     assert list(site.cloud("stew", "ann", suggestions=False)) == ["hearty"]
 
 
