@@ -15,6 +15,8 @@ _NUMERIC = re.compile(
 )
 _EAST_ASIAN = re.compile(r"(\d{4}) ?[年년] ?(\d{1,2}) ?[月월] ?(\d{1,2}) ?[日일]")
 _DECIMAL_COMMA = re.compile(r"^(\d+),(\d+)$")
+# Year to minute. As epoch milliseconds these would be some days of 1976.
+_TO_THE_MINUTE = re.compile(r"(199|20\d)\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([01]\d|2[0-3])[0-5]\d")
 # Spreadsheets count days from 1900. These are 1954 to 2119, and as epoch seconds one day of 1970.
 _DAY_NUMBERS = (20_000, 80_000)
 
@@ -45,7 +47,7 @@ def read_time(given: str, order: DateOrder | None) -> float:
         else _DECIMAL_COMMA.sub(r"\1.\2", unicodedata.normalize("NFKC", spelled_out(given)))
     )
     try:
-        seconds = parse_time(text)
+        seconds = parse_time(f"{text}00" if _TO_THE_MINUTE.fullmatch(text) else text)
     except ValueError:
         try:
             return parse_time(_year_first(text, order))

@@ -23,6 +23,8 @@ _NULLS = ("None", "null", "NULL", "nan", "NaN", "NA", "nil")
 # NumPy writes no commas.
 _ENTRY = re.compile(rf"\s*(?:({_QUOTED})|({_NUMBER})|{'|'.join(_NULLS)})(?:\s*,|\s+|$)")
 _BARE_ENTRY = re.compile(r"""\s*+(?:"((?:[^"\\]|\\.)*)"\s*|([^,"{}\[\]]*))(?:,|$)""")
+# DuckDB quotes only the entries that need it.
+_DUCKDB_ENTRY = re.compile(r"\s*+'((?:[^'\\]|\\.)*)'(?:,|$)")
 
 
 def printed_list(text: str) -> list[Any] | None:
@@ -53,7 +55,7 @@ def printed_list(text: str) -> list[Any] | None:
 
 
 def bracketed_list(text: str) -> list[Any] | None:
-    """Also a list of bare words, as Postgres, Spark and Java print one. It might be text in brackets.
+    """Also a list of bare words, as Postgres, Spark, DuckDB and Java print one. It might be text in brackets.
 
     >>> bracketed_list('{Drama,"Sci, Fi",NULL}'), bracketed_list("[Drama, Sci-Fi]"), bracketed_list('{"a": 1}')
     (['Drama', 'Sci, Fi'], ['Drama', 'Sci-Fi'], None)
@@ -66,8 +68,9 @@ def bracketed_list(text: str) -> list[Any] | None:
         return [int(inside) if inside.lstrip("+-").isdecimal() else float(inside)]
     at, entries = 0, []
     while at < len(inside):
-        if not (found := _BARE_ENTRY.match(inside, at)) or (
-            (found[2] or "").startswith("'") and "':" in found[2]
+        found = _DUCKDB_ENTRY.match(inside, at) if text.startswith("[") else None
+        if not (found := found or _BARE_ENTRY.match(inside, at)) or (
+            found[1] is None and found[2].startswith("'") and "':" in found[2]
         ):
             return None
         at = found.end()

@@ -1,4 +1,4 @@
-"""Tables as psql, R, pandas and Spark write them."""
+"""Tables as psql, R, pandas, DuckDB and Spark write them."""
 
 import json
 import os
@@ -70,6 +70,11 @@ def test_a_part_of_json_whose_ratings_are_all_null_holds_no_likes(read, save, tm
     save('{"user_id": "u", "item_id": "c"}\n', "views/part-00000-77b1-c000.json")
     found = read([tmp_path], kind="interactions")
     assert [(each["item_id"], each.get("reward")) for each in found] == [("a", 1), ("b", 0), ("c", None)]
+
+
+def test_duckdb_quotes_some_entries_of_a_list(read):
+    found = read("item_id\ttags\na\t[jazz, 'Rock \\'n\\' Roll', 'Paris, Texas']\nb\t['80s, pop]\n")
+    assert [each["tags"] for each in found] == [["jazz", "Rock 'n' Roll", "Paris, Texas"], ["'80s", "pop"]]
 
 
 def test_sparks_escaped_quotes_are_named(read):

@@ -101,6 +101,7 @@ def test_a_table_gives_the_same_items_however_it_was_saved(read, name):
         "Sun, 02 Mar 2025 15:30:00 +0100",
         "2025-03-02 16:30 GMT+2",
         "2025年3月2日 14:30",
+        "202503021430",
         "1740925800",
         "1740925800000",
     ],
