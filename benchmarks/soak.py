@@ -2,7 +2,7 @@
 
 python -m benchmarks.soak [--seconds 1500] [--rate 30] [--history 60]
 
-The join remembers ids for ten minutes whatever its windows are, so its tables level off only in a longer run.
+The join keeps its rows for ten minutes whatever its windows are, so only what comes after a warm-up is judged.
 """
 
 import argparse
@@ -18,23 +18,30 @@ from typing import Any, NamedTuple
 import psutil
 import sqlalchemy as sa
 
+from benchmarks.growth import BLOCKS, grows
 from benchmarks.rig import Platform, caught_up, tables, until, worker
 from benchmarks.servers import own_servers, send, settled
 from infra.store.models import live_models
 from infra.store.snapshots import snapshots
-from streams.admin.retention.purging import purge_items
+from schemas.timing import IDS_KEPT
+from streams.admin.retention.purging import purge_erasures, purge_items
 from streams.admin.retention.report import retention_status
 from streams.models.snapshots import bases
+from streams.monitoring.history import KEPT
 from streams.offline.replay.run import Plan, replay_topics
 from streams.servers import Servers
 
 ITEMS, USERS = 200, 200  # at any one time. Each second one of each leaves, and another comes
 WRITTEN = ("log", "decisions", "outcomes", "dead-letters")
 PARTS = 5  # of the run, which the table has a column for each of
-MOST_GROWTH = 0.15  # from the last part but one to the last
-SMALL = 50  # rows or records, among which chance moves more than that
-# A digest and a time stay of each erased user, so that their old events can be ignored.
-GROWING = ("erased_users, rows", "log, records ever written")
+SAMPLES = 200
+SMALL = 50  # rows or records. Fewer are neither shown nor judged
+EVER_WRITTEN = "log, records ever written"
+# The dashboard's counts of full, short and empty slates reach back a month, so no run sees them level off.
+SLATE_COUNTS, MOST_SLATE_COUNTS = (
+    "slate_counts, rows",
+    3 * sum(kept // width + 2 for width, kept in KEPT.items()),
+)
 
 Sample = dict[str, float]
 
@@ -42,7 +49,7 @@ Sample = dict[str, float]
 class Soak(NamedTuple):
     """What a run measured."""
 
-    samples: list[Sample]
+    samples: list[Sample]  # at even intervals
     at_rest: Sample  # once the traffic has ended, and the last erasure is complete
     requests: int
     impressions: int
@@ -69,8 +76,9 @@ def soak(seconds: float, rate: float, history: float, kind: str = "o3ers") -> So
                     platform.request(user_id=f"u{second + 1 + platform.rng.integers(USERS)}")
                 if message := platform.poll(0.02):
                     platform.respond(message)
-            if elapsed >= seconds * (len(samples) + 1) / (10 * PARTS):
+            if elapsed >= seconds * (len(samples) + 1) / SAMPLES:
                 purge_items(servers, older_than=history)
+                purge_erasures(servers, older_than=2 * history)
                 samples.append(_sample(servers, process))
             if elapsed >= seconds:
                 break
@@ -107,7 +115,7 @@ def _sample(servers: Servers, process: psutil.Process) -> Sample:
     sample: Sample = {"worker, MB": process.memory_info().rss / 1e6}
     for stream in WRITTEN:
         sample[f"{stream}, records"] = sum(end - first for first, end in servers.spans(stream).values())
-    sample["log, records ever written"] = servers.spans("log")[servers.log][1]
+    sample[EVER_WRITTEN] = servers.spans("log")[servers.log][1]
     on_disk = 0
     with servers.database.read() as connection:
         for name in sa.inspect(connection).get_table_names(servers.database.schema):
@@ -130,25 +138,47 @@ def levels(samples: list[Sample]) -> dict[str, list[float]]:
     return {name: [fmean(each[name] for each in part) for part in parts] for name in samples[0]}
 
 
+def warm_up(history: float) -> float:
+    """The last to level off are vectors. One outlives its item by the item's last slate, and by a `history`."""
+    return ITEMS + IDS_KEPT + 2 * history
+
+
+def still_growing(samples: list[Sample]) -> list[str]:
+    """The measures that grow over these samples."""
+    series = {name: [each[name] for each in samples] for name in samples[0] if name != EVER_WRITTEN}
+    return [
+        name
+        for name, values in series.items()
+        if _counts(name, values)
+        and (max(values) > MOST_SLATE_COUNTS if name == SLATE_COUNTS else grows(values))
+    ]
+
+
+def _counts(name: str, values: list[float]) -> bool:
+    return max(values) >= SMALL or name.endswith("MB")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=1500)
     parser.add_argument("--rate", type=float, default=30, help="requests a second")
     parser.add_argument("--history", type=float, default=60, help="in seconds")
     given = parser.parse_args()
-    run, growing = soak(given.seconds, given.rate, given.history), []
+    judged_from = warm_up(given.history)
+    # Each block of samples is to hold a whole cycle of snapshots and cuts.
+    if given.seconds < (shortest := judged_from + BLOCKS * given.history):
+        parser.error(f"to show a level on this history, --seconds must be at least {shortest:g}")
+    run = soak(given.seconds, given.rate, given.history)
+    growing = still_growing(run.samples[math.ceil(len(run.samples) * judged_from / given.seconds) :])
     ends = (f"To {given.seconds * (part + 1) / PARTS:g} s" for part in range(PARTS))
     print("| Mean of |", " | ".join(ends), "|\n|" + " --- |" * (PARTS + 1))
     for name, means in levels(run.samples).items():
-        if max(means) >= SMALL or name.endswith("MB"):
+        if _counts(name, means):
             print(f"| {name} |", " | ".join(f"{each:,.0f}" for each in means), "|")
-            if means[-1] > (1 + MOST_GROWTH) * means[-2] and name not in GROWING:
-                growing.append(name)
     print(f"\n{run.requests:,} requests, and {run.impressions:,} impressions learned.")
     print(f"Once the last erasure was complete, the log had {run.at_rest['log, records']:,} records.")
-    print(
-        f"Replay gives the live checksum: {run.replay_matches}. Still growing: {'; '.join(growing) or 'nothing'}."
-    )
+    print(f"Replay gives the live checksum: {run.replay_matches}.")
+    print(f"Still growing after {judged_from:g} s: {'; '.join(growing) or 'nothing'}.")
     sys.exit(bool(growing) or not run.replay_matches)
 
 

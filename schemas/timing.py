@@ -38,7 +38,7 @@ SWEEP_EVERY = 5.0
 # It is kept for this much wall time at least. When history is played fast, a day passes while a restarted decider
 # has yet to repeat its last decisions, so this must be longer than AGENT_STUCK.
 IDS_KEPT = 600.0
-# That a vector is still referred to is noted in the database this often.
+# That a vector is still referred to is noted in the database this often, or once in a shorter `history`.
 VECTOR_USE_NOTED = 3600.0
 # A model's dropped rows stay on record as long, for deciders. One that has been away longer loads the model afresh.
 DROPS_KEPT = IDS_KEPT

@@ -81,12 +81,15 @@ def append(connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]]
                     break
 
 
-def put(connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]]) -> None:
-    """Inserts whole rows, or updates those of the same key, by one statement that `last_round_trip` can hold."""
+def put(connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]], rising: str = "") -> None:
+    """Inserts whole rows, or updates those of the same key, by one statement that `last_round_trip` can hold.
+
+    Where writers overlap, which they can't in SQLite, a row stays if it has more in the column `rising`.
+    """
     if not rows:
         return
     if connection.dialect.name == "postgresql":
-        connection.exec_driver_sql(_put_statement(table), tuple(map(list, zip(*rows, strict=True))))
+        connection.exec_driver_sql(_put_statement(table, rising), tuple(map(list, zip(*rows, strict=True))))
     else:
         marks = ",".join("?" * len(table.c))
         connection.exec_driver_sql(f"INSERT OR REPLACE INTO {table.name} VALUES ({marks})", list(rows))
@@ -155,7 +158,7 @@ def _page(dialect: str, query: sa.Select[Any], key: sa.Column[str], time: sa.Col
 
 
 @cache
-def _put_statement(table: Table) -> str:
+def _put_statement(table: Table, rising: str) -> str:
     names, keys = (
         ", ".join(f'"{each.name}"' for each in columns) for columns in (table.c, table.primary_key)
     )
@@ -164,7 +167,7 @@ def _put_statement(table: Table) -> str:
     return (
         f"INSERT INTO {table.name} ({names}) SELECT * FROM unnest({arrays}) "
         f"ON CONFLICT ({keys}) DO UPDATE SET {updates}"
-    )
+    ) + (rising and f" WHERE {table.name}.{rising} < excluded.{rising}")
 
 
 @cache

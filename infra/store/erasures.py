@@ -113,6 +113,12 @@ def complete(connection: Connection, digests: Collection[str], moment: float) ->
     connection.execute(sa.update(erased_users).where(*done), {"pending_since": None})
 
 
+def forget_complete(connection: Connection, before: float) -> int:
+    """Deletes the digests of the complete erasures that are dated before then, and says how many."""
+    old = _erased.pending_since.is_(None), _erased.time < before
+    return connection.execute(sa.delete(erased_users).where(*old)).rowcount
+
+
 def _by_user(connection: Connection, user_ids: Iterable[str], column: sa.Column[float]) -> dict[str, float]:
     digest = keyed_digest(connection)
     ids = {digest(user_id): user_id for user_id in user_ids}

@@ -6,12 +6,13 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from infra.store import bulk
+from infra.store.commits import read_last_commit
 from infra.store.database import Database
 from infra.store.tables import item_vectors, slates
 from schemas.timing import VECTOR_USE_NOTED
 
 _vectors = item_vectors.c
-_PURGED_TOGETHER = 50_000
+_PURGED_TOGETHER = 5_000  # the join waits meanwhile
 
 
 def load_vectors(database: Database, references: Collection[bytes]) -> dict[bytes, bytes]:
@@ -28,23 +29,26 @@ def last_uses(connection: Connection, references: Collection[bytes]) -> dict[byt
     )
 
 
-def add_vectors(connection: Connection, vectors: Mapping[bytes, bytes], wall: float) -> None:
-    bulk.put(connection, item_vectors, [(reference, wall, data) for reference, data in vectors.items()])
+def add_vectors(connection: Connection, vectors: Mapping[bytes, bytes], used_at: float) -> None:
+    rows = [(reference, used_at, data) for reference, data in vectors.items()]
+    bulk.put(connection, item_vectors, rows, rising="used_at")
 
 
-def note_uses(connection: Connection, references: Collection[bytes], wall: float) -> None:
+def note_uses(connection: Connection, references: Collection[bytes], used_at: float) -> None:
+    """It never goes back, since another worker may be relying on the later time."""
     if references:
-        used = sa.update(item_vectors).where(bulk.among(connection, _vectors.reference, references))
-        connection.execute(used.values(used_at=wall))
+        behind = bulk.among(connection, _vectors.reference, references), _vectors.used_at < used_at
+        connection.execute(sa.update(item_vectors).where(*behind).values(used_at=used_at))
 
 
 def purge_vectors(connection: Connection, log_begins_at: float) -> int:
     """Deletes some of those that no slate refers to, nor a log that begins at this wall time. Says how many."""
-    # Twice, for workers' clocks that differ.
-    before = log_begins_at - 2 * VECTOR_USE_NOTED
+    before = log_begins_at - VECTOR_USE_NOTED
     if connection.scalar(sa.select(_vectors.reference).where(_vectors.used_at < before).limit(1)) is None:
         return 0
+    # A transaction that has found a vector here does not store it again, so none may be under way.
+    read_last_commit(connection, lock=True)
     if oldest := connection.scalar(sa.select(sa.func.min(slates.c.stored_at))):
-        before = min(before, oldest - 2 * VECTOR_USE_NOTED)
+        before = min(before, oldest - VECTOR_USE_NOTED)
     unused = sa.select(_vectors.reference).where(_vectors.used_at < before).limit(_PURGED_TOGETHER)
     return connection.execute(sa.delete(item_vectors).where(_vectors.reference.in_(unused))).rowcount

@@ -95,20 +95,7 @@ def slate_summaries(
 
 def save_slates(connection: Connection, new: Collection[Slate], stored: Collection[str], wall: float) -> None:
     """Writes slates whole. `stored` names those that replace one of the same request id."""
-    rows = [
-        (
-            slate.shown.request_id,
-            slate.shown.user_id,
-            slate.expires_at,
-            wall,
-            encode(slate.shown.item_ids),
-            encode(slate.with_window(Window())),
-            slate.shown.session_id,
-            slate.shown.time,
-            slate.number,
-        )
-        for slate in new
-    ]
+    rows = [_slate_row(slate, wall) for slate in new]
     replaced = [row[0] for row in rows if row[0] in stored]
     bulk.replace(connection, _slates.request_id, replaced, rows)
     bulk.replace(connection, _windows.request_id, replaced, _window_rows(new))
@@ -120,12 +107,19 @@ def save_windows(connection: Connection, changed: Iterable[Slate]) -> None:
 
 
 def redact_slates(
-    connection: Connection, user_ids: Collection[str], redacted: Callable[[Slate], Slate], wall: float
+    connection: Connection, user_ids: Collection[str], redacted: Callable[[Slate], Slate]
 ) -> None:
-    """Takes these users out of their slates, a page at a time, so that the transaction never idles for long."""
-    page = _WHOLE.where(bulk.among(connection, _slates.user_id, user_ids)).limit(_PAGE)
-    while user_ids and (changed := [redacted(_slate(*row)) for row in connection.execute(page)]):
-        save_slates(connection, changed, {slate.shown.request_id for slate in changed}, wall)
+    """Takes these users out of their slates, a page at a time, so that the transaction never idles for long.
+
+    Each keeps its `stored_at`, by which its vectors are kept.
+    """
+    theirs = bulk.among(connection, _slates.user_id, user_ids)
+    page = _WHOLE.add_columns(_slates.stored_at).where(theirs).limit(_PAGE)
+    while user_ids and (found := connection.execute(page).all()):
+        changed = [redacted(_slate(*row[:-1])) for row in found]
+        rows = [_slate_row(slate, row.stored_at) for slate, row in zip(changed, found, strict=True)]
+        bulk.replace(connection, _slates.request_id, [slate.shown.request_id for slate in changed], rows)
+        save_windows(connection, changed)
 
 
 def merge_shards(connection: Connection, count: int) -> None:
@@ -150,6 +144,20 @@ def _slate(data: bytes, shard: int, window: bytes | None) -> Slate:
     slate = _decode_slate(data)
     slate.shard = shard
     return slate if window is None else slate.with_window(_decode_window(window))
+
+
+def _slate_row(slate: Slate, stored_at: float) -> tuple[Any, ...]:
+    return (
+        slate.shown.request_id,
+        slate.shown.user_id,
+        slate.expires_at,
+        stored_at,
+        encode(slate.shown.item_ids),
+        encode(slate.with_window(Window())),
+        slate.shown.session_id,
+        slate.shown.time,
+        slate.number,
+    )
 
 
 def _window_rows(changed: Iterable[Slate]) -> list[tuple[Any, ...]]:

@@ -62,11 +62,16 @@ def lock_model(connection: Connection, model_id: int) -> StoredModel | None:
     return StoredModel(*row) if row else None
 
 
+def mark_discarded(connection: Connection, snapshot_ids: Collection[int]) -> None:
+    """They count as gone from this commit on, and the next `discard` deletes their rows."""
+    chosen = bulk.among(connection, models.c.id, snapshot_ids)
+    connection.execute(sa.update(models).where(chosen, ~models.c.live), {"name": _DISCARDED})
+
+
 def discard(database: Database, snapshot_ids: Collection[int]) -> None:
-    """Rows go a page at a time, so that nobody waits for them. It also finishes what a crash left."""
+    """Deletes snapshots, a page of rows at a time, so that nobody waits. It also finishes what a crash left."""
     with database.write() as connection:
-        chosen = bulk.among(connection, models.c.id, snapshot_ids)
-        connection.execute(sa.update(models).where(chosen, ~models.c.live), {"name": _DISCARDED})
+        mark_discarded(connection, snapshot_ids)
         doomed = snapshots(connection, _DISCARDED)
     for stored in doomed:
         page = sa.select(_rows.table_name, _rows.key).where(_rows.model_id == stored.id).limit(_PAGE)

@@ -125,7 +125,7 @@ item_vectors = Table(
     "item_vectors",
     metadata,
     key("reference", LargeBinary),
-    required("used_at", Double, index=True),  # a wall time, which may be `VECTOR_USE_NOTED` behind
+    required("used_at", Double, index=True),  # wall time: at most `VECTOR_USE_NOTED` before its last use
     required("data", LargeBinary),  # the vector's own bytes
 )
 waiting_clicks = Table(

@@ -131,10 +131,14 @@ def _last_before(servers: Servers, live: StoredModel, since: float | None) -> St
     with servers.database.read() as connection:
         sound = [each for each in snapshots(connection, live.name) if each.event_time <= since]
     if not sound:
-        raise UserError(
-            f"{live.name} has no snapshot from before {format_time(since)}; "
-            f"rebuild it with `slateloop replay --skip SINCE..UNTIL --into {live.name}`"
+        rebuild = f"`slateloop replay --skip SINCE..UNTIL --into {live.name}`"
+        way_out = (
+            "import an earlier export, or roll back --to the oldest in `slateloop model list`. "
+            f"Retention has cut the log, so {rebuild} would lose all that was learned before the cut"
+            if log_span(servers)[0]
+            else f"rebuild it with {rebuild}"
         )
+        raise UserError(f"{live.name} has no snapshot from before {format_time(since)}; {way_out}")
     return max(sound, key=lambda each: (each.generation, each.sequence))
 
 

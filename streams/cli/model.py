@@ -46,7 +46,7 @@ def list_models(name: Name = None, config_file: ConfigOption = None, as_json: Js
         "impressions",
         Column("rate", min_width=6),
         Column("learned to", min_width=20),
-        "note",
+        Column("note", overflow="fold"),
         box=None,
         pad_edge=False,
     )
@@ -60,7 +60,7 @@ def list_models(name: Name = None, config_file: ConfigOption = None, as_json: Js
             format_time(int(each.event_time)) if each.event_time else "-",
             each.note,
         )
-    out.print(table)
+    out.print(table, crop=False)
 
 
 @group.command()

@@ -62,6 +62,19 @@ def taggings(
 
 
 @group.command()
+def erasures(
+    older_than: Annotated[
+        float, duration_option("--older-than", "Longer than you keep any events, exports or model files.")
+    ],
+    config_file: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Forget complete erasures. Those users' old events then count again, if they are sent."""
+    with connect(configure(config_file)) as servers:
+        _tell(purging.purge_erasures(servers, older_than), "Erasures forgotten", as_json)
+
+
+@group.command()
 def policy(
     name: Annotated[str, typer.Argument(metavar="POLICY")],
     config_file: ConfigOption = None,

@@ -13,7 +13,9 @@ _MOST_KNOWN = 500_000
 class KnownVectors:
     """Remembers which vectors the database has, so that most transactions need not ask."""
 
-    def __init__(self) -> None:
+    def __init__(self, history: float | None) -> None:
+        # A use that is dated back runs out sooner, so that a short history need not keep its vector for long.
+        self._dated_back = max(0.0, VECTOR_USE_NOTED - (history or VECTOR_USE_NOTED))
         self._used_at: dict[bytes, float] = {}
 
     def forget(self) -> None:
@@ -33,3 +35,4 @@ class KnownVectors:
             each: shown[each] for each in sorted((shown.keys() & unsure) - stored.keys())
         }
         transaction.used_vectors = [each for each, time in stored.items() if time < since]
+        transaction.vectors_used_at = transaction.step.wall - self._dated_back

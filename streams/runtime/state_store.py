@@ -77,9 +77,9 @@ class JoinStateStore(JoinState):
         for session in joining.load_sessions(connection, (), to_erase):
             self.put_session(session, changed=False)
 
-    def erase_stored(self, user_ids: Collection[str], wall: float) -> None:
+    def erase_stored(self, user_ids: Collection[str]) -> None:
         """Erases what `load_users` left in the database, since a user may have any amount of it."""
-        slates.redact_slates(self._connection, user_ids, redacted, wall)
+        slates.redact_slates(self._connection, user_ids, redacted)
         joining.delete_organic(self._connection, user_ids)
 
     def save(self, wall: float) -> bool:

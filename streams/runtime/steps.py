@@ -61,7 +61,7 @@ class Steps:
         self._clicks = config.kafka.topic("clicks")
         self._featurizer = Featurizer(feature_sets)
         self._active_sets = ActiveFeatureSets()
-        self.known_vectors = KnownVectors()
+        self.known_vectors = KnownVectors(config.retention.history)
 
     def parse(self, records: list[Record], wall: float, stage: str) -> Parsed:
         """Reads a batch's events. It needs no lock, so workers do it side by side."""
@@ -120,7 +120,7 @@ class Steps:
         erased = {user.user_id: state.erased_at(user.user_id) for user in users if user.removed}
         catalog.save_users(connection, users, version)
         catalog.save_erasures(connection, erased, version)
-        state.erase_stored(erased, transaction.step.wall)
+        state.erase_stored(erased)
         snapshots.erase_from_inactive(connection, erased.keys(), self._config.policies)
         state.save(transaction.step.wall)
         redact_waiting_clicks(connection, erased)

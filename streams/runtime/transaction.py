@@ -54,6 +54,7 @@ class Transaction:
         self.sessions: list[Session] = []
         self.new_vectors: dict[bytes, bytes] = {}  # by reference
         self.used_vectors: list[bytes] = []
+        self.vectors_used_at = step.wall
 
     def put_items(self, items: list[Item]) -> None:
         """Stores and logs items that changed otherwise than by an event. Load them in this transaction."""
@@ -89,8 +90,8 @@ class Transaction:
             catalog.add_cooldowns(connection, self.cooldowns, sequence + 1)
             joining.save_sessions(connection, self.sessions, step.wall)
             for vectors in (self.new_vectors, *(record.vectors for record in logged)):
-                item_vectors.add_vectors(connection, vectors, step.wall)
-            item_vectors.note_uses(connection, self.used_vectors, step.wall)
+                item_vectors.add_vectors(connection, vectors, self.vectors_used_at)
+            item_vectors.note_uses(connection, self.used_vectors, self.vectors_used_at)
             pending_clicks.hand_over(connection, crossed)
             save_commit(connection, state, queued, footprint)
         return queued[-1].sequence

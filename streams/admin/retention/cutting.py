@@ -7,6 +7,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from infra.kafka.cluster import KafkaDown, Partition
+from infra.kafka.scan import scan
 from infra.store import erasures
 from infra.store.commits import published_offset
 from infra.store.dead_letters import delete_older
@@ -70,8 +71,7 @@ def cut(servers: Servers, now: float) -> None:
         state, mark = _move_cut(servers, now)
         doomed[servers.log] = state.cut_offset
     if mark:
-        with servers.database.read() as connection:
-            finished = erasures.pending_before(connection, state.cut_sequence, mark.time)
+        finished = _finished_erasures(servers, state, mark)
     if mark and finished:
         # Others read these topics, so they are cut only as far as an erasure asks.
         doomed |= {at: max(offset, doomed.get(at, 0)) for at, offset in mark.outputs.items()}
@@ -150,6 +150,21 @@ def _move_cut(servers: Servers, now: float) -> tuple[Retention, Mark | None]:
             state.cut_time = mark.time
             save_retention(connection, state)
     return state, mark
+
+
+def _finished_erasures(servers: Servers, state: Retention, mark: Mark) -> list[str]:
+    """The digests of those that a cut at `mark` completes. It spares the decisions that the join had yet to read."""
+    with servers.database.read() as connection:
+        if not erasures.pending_before(connection, state.cut_sequence, mark.time):
+            return []
+    spared = {
+        at: (offset, offset + 1)
+        for at, (first, end) in servers.spans("decisions").items()
+        if (offset := max(first, mark.outputs.get(at, 0))) < end
+    }
+    until = min([mark.time, *(each.timestamp or mark.time for each in scan(servers.config.kafka, spared))])
+    with servers.database.read() as connection:
+        return erasures.pending_before(connection, state.cut_sequence, until)
 
 
 def _delete(servers: Servers, offsets: dict[Partition, int], before: Retention) -> bool:

@@ -10,7 +10,7 @@ from infra.store.models import live_models
 from infra.store.retention import database_time, read_retention
 from infra.store.snapshots import forget_drops
 from schemas.errors import UserError
-from schemas.timing import DROPS_KEPT, LOCK_WAIT, TRANSACTION_IDLE, VECTOR_USE_NOTED
+from schemas.timing import AGENT_STUCK, DROPS_KEPT, LOCK_WAIT, TRANSACTION_IDLE, VECTOR_USE_NOTED
 from streams.admin.retention.cutting import cut, round_length
 from streams.admin.retention.letters import erase_letters
 from streams.log.reader import log_begins_at
@@ -19,6 +19,7 @@ from streams.servers import Servers
 logger = logging.getLogger(__name__)
 
 _LOOK_EVERY = 0.5
+_PURGES_IN_A_MARGIN = 20
 # After a search of the dead letters it pauses for this many times as long, however many erasures come.
 _PAUSE_FACTOR = 20
 # A letter is dated before its transaction commits.
@@ -57,8 +58,10 @@ class Housekeeper:
             self._forget_drops(now)
         if not 0 <= now - state.cut_at < length:
             cut(self._servers, now)
-        if state.cut_offset and now > self._purged_at + VECTOR_USE_NOTED:
-            self._purge_vectors(now)
+        # The log's later records may be dated before its first, by a slow worker or one whose clock is behind.
+        margin = min(max(state.history, AGENT_STUCK), VECTOR_USE_NOTED)
+        if state.cut_offset and now > self._purged_at + margin / _PURGES_IN_A_MARGIN:
+            self._purge_vectors(now, margin)
 
     def _search_letters(self, erasure: int, now: float) -> None:
         if (began := time.monotonic()) >= self._search_after:
@@ -73,10 +76,10 @@ class Housekeeper:
             self._noted = {each.id: each.sequence for each in live_models(connection).values()}
         self._noted_at = now
 
-    def _purge_vectors(self, now: float) -> None:
-        begins_at = log_begins_at(self._servers)
+    def _purge_vectors(self, now: float, margin: float) -> None:
+        begins_at = log_begins_at(self._servers) or now
         with self._servers.database.write() as connection:
-            if not purge_vectors(connection, now if begins_at is None else begins_at):
+            if not purge_vectors(connection, begins_at - margin):
                 self._purged_at = now
 
     def _run(self) -> None:

@@ -8,7 +8,7 @@ from itertools import islice
 from msgspec import structs
 
 from infra.kafka.publisher import Publisher
-from infra.store import catalog, purges
+from infra.store import catalog, erasures, purges
 from infra.store.commits import read_last_commit
 from infra.store.dead_letters import delete_older
 from infra.store.models import live_models
@@ -16,7 +16,7 @@ from infra.store.monitoring.periods import latest_period
 from infra.store.monitoring.rewards import read_state, save_state
 from infra.store.monitoring.samples import pulses_since
 from infra.store.retention import forget_policy, read_retention
-from infra.store.snapshots import discard, overwrite, snapshots
+from infra.store.snapshots import discard, mark_discarded, overwrite, snapshots
 from schemas import timing
 from schemas.errors import UserError
 from schemas.log import Item
@@ -90,6 +90,12 @@ def purge_taggings(servers: Servers, older_than: float | None) -> int:
     return sent
 
 
+def purge_erasures(servers: Servers, older_than: float) -> int:
+    """Forgets complete erasures. Nothing that Slateloop stores has those users, but the platform or a file may."""
+    with servers.database.write() as connection:
+        return erasures.forget_complete(connection, time.time() - older_than)
+
+
 def purge_policy(servers: Servers, name: str) -> int:
     """Deletes a policy's model and all its snapshots, and gives how many those were together."""
     name = live_model(servers, name).name
@@ -112,6 +118,8 @@ def purge_policy(servers: Servers, name: str) -> int:
         read_retention(connection, lock=True)
         forget_policy(connection, name)
         doomed = [each.id for each in snapshots(connection, name)]
+        # Snapshots that outlived their policy would never expire, and would hold the log.
+        mark_discarded(connection, doomed)
     discard(servers.database, doomed)
     return len(doomed)
 

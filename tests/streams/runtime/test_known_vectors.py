@@ -1,14 +1,16 @@
 """Items' vectors are stored by reference, and every reader of the log gets what the decision saw."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 
 import pytest
 
-from infra.store.item_vectors import load_vectors, purge_vectors
+from infra.store.database import DatabaseDown
+from infra.store.item_vectors import add_vectors, last_uses, load_vectors, note_uses, purge_vectors
 from schemas.errors import UserError
 from schemas.log import DecisionRecord, Observation, Step, encode
-from schemas.timing import VECTOR_USE_NOTED
+from schemas.timing import IDS_KEPT, VECTOR_USE_NOTED
+from streams.runtime.known_vectors import KnownVectors
 from streams.stages import vector_references
 from streams.stages.learn import LogCursor
 from streams.stages.vector_references import by_reference
@@ -64,18 +66,46 @@ def test_a_reader_that_begins_later_or_has_forgotten_asks_the_database(live, mon
         seen_vectors(live.log()[-1:], LogCursor())
 
 
-def test_a_vector_is_purged_once_neither_the_log_nor_a_slate_can_refer_to_it(live):
-    def purged(log_begins_at):
-        with live.database.write() as connection:
-            return purge_vectors(connection, log_begins_at)
+def purged(live, log_begins_at):
+    with live.database.write() as connection:
+        connection.exec_driver_sql("SET LOCAL lock_timeout = '5ms'")
+        return purge_vectors(connection, log_begins_at)
 
-    later = WALL + 3 * VECTOR_USE_NOTED
-    live.run(0, [decision("r")])
-    assert purged(later) == 0
+
+@pytest.mark.parametrize(("history", "kept"), [(None, VECTOR_USE_NOTED), (60, 60)])
+def test_a_vector_is_purged_once_neither_the_log_nor_a_slate_can_refer_to_it(live, history, kept):
+    live.steps.known_vectors, later = KnownVectors(history), WALL + 3 * kept
+    live.run(0, [decision("r", user_id="ann")])
+    # An erasure rewrites the slate, which still refers to its vector.
+    erasure = {"type": "user", "user_id": "ann", "removed": True, "time": START + 1}
+    live.run_alone(Step("featurize", later), live.records(0, [erasure]))
+    assert purged(live, later) == 0
     # Its window closes long after, and the slate is swept.
-    live.wall = later
+    live.wall = later = later + IDS_KEPT
     live.run(0, clock=START + 10_000)
-    assert [purged(later), purged(later + 3 * VECTOR_USE_NOTED)] == [0, 1]
+    assert [purged(live, later + kept), purged(live, later + kept + 1)] == [0, 1]
+
+
+def test_a_vector_that_a_transaction_has_found_is_not_purged_under_it(live):
+    live.run(0, [decision("r1")])
+    live.wall = later = WALL + 3 * VECTOR_USE_NOTED
+    with live.database.write() as connection:
+        connection.exec_driver_sql("DELETE FROM slates; DELETE FROM windows")
+    commit = live.begin(0, [decision("r2")])
+    with suppress(DatabaseDown):  # it gave up waiting
+        purged(live, later)
+    assert (commit(), purged(live, later)) == (True, 0)
+    live.run(0, clock=START + 100)
+    cursor = LogCursor(0, partial(load_vectors, live.database))
+    assert seen_vectors(live.log()[-1:], cursor).keys() == {"r2"}
+
+
+def test_a_worker_on_a_shorter_history_never_takes_back_what_another_has_noted(live):
+    with live.database.write() as connection:
+        add_vectors(connection, {b"v": b"1234"}, 9.0)
+        add_vectors(connection, {b"v": b"1234"}, 8.0)
+        note_uses(connection, [b"v"], 7.0)
+        assert last_uses(connection, [b"v"]) == {b"v": 9.0}
 
 
 @pytest.mark.parametrize("size", [18, 33])

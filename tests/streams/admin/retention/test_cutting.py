@@ -1,18 +1,22 @@
 """What holds the log, with a clock of the test's own and models that are moved by hand."""
 
+import json
 import math
 import time
 from dataclasses import replace
 
 import pytest
 from msgspec import structs
+from typer.testing import CliRunner
 
 from infra.kafka.cluster import Cluster
 from infra.store.catalog import save_erasures
 from infra.store.commits import mark_published
 from infra.store.dead_letters import count_dead_letters, save_dead_letters
+from infra.store.erasures import erasure_times
 from infra.store.models import live_models
 from infra.store.monitoring.rewards import read_state, save_state
+from infra.store.offsets import move_progress
 from infra.store.retention import LogCut, no_cuts, read_retention
 from infra.store.snapshots import overwrite, snapshots
 from policy.model import Model
@@ -22,10 +26,11 @@ from schemas.records import Record, Rejection
 from schemas.times import parse_time
 from streams.admin import model_control
 from streams.admin.init import initialize
+from streams.admin.retention import purging
 from streams.admin.retention.cutting import cut
-from streams.admin.retention.purging import purge_monitor
 from streams.admin.retention.report import retention_status
 from streams.admin.retention.settings import store_retention
+from streams.cli import model, purge
 from streams.log.reader import log_span
 from streams.models.generations import install
 from streams.models.snapshots import SnapshotScheduler, take_snapshot
@@ -67,6 +72,10 @@ class Hours:
 
     def model(self, name="main"):
         return model_control.live_model(self.live.servers, name)
+
+    def command(self, *arguments):
+        app = {"model": model, "purge": purge}[arguments[0]].app
+        return CliRunner().invoke(app, [*arguments, "--config", str(self.live.config_file)])
 
     def status(self):
         return retention_status(self.live.servers)[0]
@@ -111,7 +120,7 @@ def test_the_log_is_cut_as_far_as_snapshots_learners_and_backups_allow(hours):
     with hours.database.write() as connection:
         save_state(connection, structs.replace(read_state(connection), sequence=19, next_offset=19))
     assert hours.run(3) == 19
-    purge_monitor(servers)
+    purging.purge_monitor(servers)
     assert hours.run(1) > 19
     with pytest.raises(LogCut, match="retention has cut the log"):
         live = hours.model()
@@ -124,6 +133,48 @@ def test_a_rollback_holds_the_log_for_backups_taken_while_it_catches_up(hours):
     assert hours.run(2) == 4
     model_control.roll_back(hours.live.servers, "main", kept.id, None)
     assert (hours.run(4), hours.run(1)) == (5, 9)
+    with pytest.raises(UserError, match="would lose all that was learned before the cut"):
+        model_control.roll_back(hours.live.servers, "main", None, -1.0)
+    take_snapshot(hours.database, hours.model(), "#" * 40)
+    assert hours.command("model", "list").stdout.count("#") == 40
+
+
+def test_an_erasure_waits_for_decisions_that_the_join_had_not_read_and_can_then_be_forgotten(hours):
+    live = hours.live
+
+    def forgotten(age):
+        return json.loads(hours.command("purge", "erasures", "--older-than", age, "--json").stdout)["purged"]
+
+    live.send({"type": "decision", "request_id": "r", "user_id": "ann", "items": ["i0"]})
+    with hours.database.write() as connection:
+        save_erasures(connection, {"ann": time.time() - 2 * HOUR}, 1)
+    assert hours.run(5) == 2
+    assert (hours.status()["erasures"]["pending"], len(live.records("decisions")), forgotten("1h")) == (
+        1,
+        1,
+        0,
+    )
+    with hours.database.write() as connection:
+        move_progress(connection, "join", live.servers.partitions("decisions")[0], 1)
+    hours.run(4)
+    assert (hours.status()["erasures"]["pending"], live.records("decisions")) == (0, [])
+    assert hours.command("purge", "erasures").exit_code == 2
+    assert (forgotten("3h"), forgotten("1h")) == (0, 1)
+    with hours.database.read() as connection:
+        assert erasure_times(connection, ["ann"]) == {}
+
+
+def test_a_policy_whose_purge_was_interrupted_no_longer_holds_the_log(hours, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    hours.run(5)
+    hours.live.tables["policies"].pop("other")
+    reconfigure(hours.live)
+    monkeypatch.setattr(purging, "discard", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        purging.purge_policy(hours.live.servers, "other")
+    assert hours.run(5, learning=["main"]) > 5
 
 
 def test_a_backup_from_before_the_cut_is_refused_with_a_way_out(hours):
