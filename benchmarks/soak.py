@@ -26,6 +26,7 @@ from infra.store.snapshots import snapshots
 from schemas.timing import IDS_KEPT
 from streams.admin.retention.purging import purge_erasures, purge_items
 from streams.admin.retention.report import retention_status
+from streams.admin.status import read_status
 from streams.models.snapshots import bases
 from streams.monitoring.history import KEPT
 from streams.offline.replay.run import Plan, replay_topics
@@ -113,6 +114,7 @@ def _turnover(second: int) -> Iterator[dict[str, Any]]:
 
 def _sample(servers: Servers, process: psutil.Process) -> Sample:
     sample: Sample = {"worker, MB": process.memory_info().rss / 1e6}
+    sample["lag, records"] = read_status(servers)[0]["lag"]  # a worker that falls behind holds up every cut
     for stream in WRITTEN:
         sample[f"{stream}, records"] = sum(end - first for first, end in servers.spans(stream).values())
     sample[EVER_WRITTEN] = servers.spans("log")[servers.log][1]

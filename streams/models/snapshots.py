@@ -1,6 +1,7 @@
 """Takes snapshots on a schedule, and prunes them."""
 
 import logging
+import math
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -74,6 +75,7 @@ class SnapshotScheduler:
         self._thread = ThreadPoolExecutor(1, f"snapshots.{policy}")
         self._round: Future[None] | None = None
         self._started_at, self._not_before = time.time(), 0.0
+        self._history = math.inf  # as of the last round
 
     def poll(self) -> None:
         if self._round and self._round.done():
@@ -88,7 +90,9 @@ class SnapshotScheduler:
             self.keep()
         except UserError as error:
             logger.warning("The snapshots of %s have to wait: %s", self._policy, error)
-        self._not_before = time.monotonic() + max(_LOOK_EVERY, _PAUSE_FACTOR * (time.monotonic() - began))
+        # The log is not cut past the last snapshot, so one slow round must not put the next off for long.
+        pause = min(_PAUSE_FACTOR * (time.monotonic() - began), self._history / _SPREAD)
+        self._not_before = time.monotonic() + max(_LOOK_EVERY, pause)
 
     def keep(self) -> None:
         with self._database.read() as connection:
@@ -97,7 +101,7 @@ class SnapshotScheduler:
             if live is None:
                 return
             retention = read_retention(connection)
-            due = min(retention.due.get(self._policy, 0), live.sequence)
+            self._history, due = retention.history, min(retention.due.get(self._policy, 0), live.sequence)
             # An erasure changes snapshots. A copy made before the learner has reached it would be changed too.
             lacks_base = (
                 (live.generation > 1 or due > 0)

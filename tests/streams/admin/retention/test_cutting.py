@@ -4,6 +4,8 @@ import json
 import math
 import time
 from dataclasses import replace
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
 from msgspec import structs
@@ -223,6 +225,21 @@ def test_where_kafka_refuses_to_cut_the_erasure_waits_and_status_says_why(real_t
         "waits_for": ["Kafka to delete old records"],
     }
     assert warning.startswith("Old records stay in their topics: Kafka at")
+
+
+def test_a_slow_snapshot_does_not_put_off_the_next_for_longer_than_the_history(
+    embedded_tables, tmp_path, monkeypatch
+):
+    with Live(tmp_path, embedded_tables, TABLES) as live:
+        # Each look at this clock takes an hour, and so does a round.
+        clock, rounds = count(0, HOUR), []
+        slow = SimpleNamespace(time=time.time, monotonic=clock.__next__)
+        monkeypatch.setattr("streams.models.snapshots.time", slow)
+        scheduler = SnapshotScheduler(live.servers.database, live.config.worker, "main")
+        keep = scheduler.keep
+        monkeypatch.setattr(scheduler, "keep", lambda: (keep(), rounds.append(next(clock))))
+        wait_until(lambda: scheduler.poll() or len(rounds) > 1, "a second round")
+        assert rounds[1] - rounds[0] < 10 * HOUR
 
 
 def test_a_worker_with_an_old_file_never_shortens_the_history(embedded_tables, tmp_path, caplog):
