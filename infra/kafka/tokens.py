@@ -16,6 +16,7 @@ from aiokafka.abc import AbstractTokenProvider
 from infra.kafka.cluster import KafkaDown
 from schemas.config.servers import KafkaConfig
 from schemas.errors import UserError, printable
+from schemas.extras import needing_extra
 
 _TIMEOUT, _RETRY_AFTER = 5.0, 1.0
 # librdkafka asks again when four fifths of what a token had left are over, and must then get a new one.
@@ -117,10 +118,8 @@ def _from_provider(config: KafkaConfig) -> Token:
 
 def _from_aws(config: KafkaConfig) -> Token:
     """Signed here, with the credentials that the AWS SDK finds."""
-    try:
+    with needing_extra("msk", "AWS_MSK_IAM"):
         from aws_msk_iam_sasl_signer import MSKAuthTokenProvider
-    except ImportError:
-        raise UserError('AWS_MSK_IAM needs an extra: pip install ".[msk]"') from None
     try:
         token, expires_ms = MSKAuthTokenProvider.generate_auth_token(config.aws_region)
     # Where the SDK finds no credentials, the signer fails on its None.

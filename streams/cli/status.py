@@ -45,7 +45,7 @@ def status(
     if as_json:
         print_json(report)
     else:
-        out.print(show_status(report))
+        out.print(show_status(report), soft_wrap=True)  # so that a command in a warning can be copied
 
 
 def _watch(servers: Servers) -> None:

@@ -51,7 +51,7 @@ def test_both_libraries_get_a_token_that_amazon_s_signer_made_for_the_region():
 
 def test_a_missing_signer_is_named_in_one_line(monkeypatch):
     monkeypatch.setitem(sys.modules, "aws_msk_iam_sasl_signer", None)
-    with pytest.raises(UserError, match=r'^AWS_MSK_IAM needs an extra: pip install "\.\[msk\]"$'):
+    with pytest.raises(UserError, match=r"^AWS_MSK_IAM needs \w+; run: pip install 'slateloop\[msk\]'$"):
         librdkafka_settings(MSK)
 
 
