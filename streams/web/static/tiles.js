@@ -39,9 +39,9 @@ export const rewards = ({ totals, delays, window }) => [
 export function coverage({ coverage: { items, shown, concentration }, slates }) {
   const count = slates.full + slates.short + slates.empty;
   const share = (part, of) => (of ? `${whole(part)} (${percent(part / of)})` : "–");
-  const { since, impressions, half, gini } = concentration ?? {};
+  const { since, half, gini } = concentration ?? {};
   const spread = concentration
-    ? `Half of the ${whole(impressions)} impressions since ${moment(since * 1000)} went to ${whole(half)} item${half > 1 ? "s" : ""} (Gini ${gini.toFixed(2)}).`
+    ? `Half of the impressions since ${moment(since * 1000)} went to ${whole(half)} item${half > 1 ? "s" : ""} (Gini ${gini.toFixed(2)}).`
     : "Items count as shown once their windows close.";
   return [
     tiles([

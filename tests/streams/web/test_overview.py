@@ -157,10 +157,9 @@ def check_decisions(site, page, span):
     counted = sum(2 for age in CLICKS_BY_AGE for n in range(100) if site.now - age + n >= midnight)
     local = datetime.fromtimestamp(midnight, ZoneInfo("Asia/Kolkata"))
     expect(page.locator("#coverage small")).to_have_text(
-        re.compile(
-            rf"Half of the {counted} impressions since {local.day} \D+( \d+)?, 05:30:00 GMT\+5:30 went to"
-        )
+        re.compile(rf"Half of the impressions since {local.day} \D+( \d+)?, 05:30:00 GMT\+5:30 went to")
     )
+    assert view["coverage"]["concentration"]["impressions"] == counted
     # Around midnight a visit may be counted in part.
     if not counted % 200 and counted:
         expect(page.locator("#coverage small")).to_contain_text(CONCENTRATIONS[counted // 200])
