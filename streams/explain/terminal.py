@@ -74,7 +74,7 @@ def _reasons(item: dict[str, Any], decision: dict[str, Any]) -> Iterator[tuple[s
     parts = item.get("parts") or {}
     is_ignored = parts.get("history", parts.get("prior")) == 0
     yield (
-        "related to, which this policy does not go by" if is_ignored else "because of",
+        "retrieved, but not scored, by" if is_ignored else "because of",
         ", ".join(_named(each, decision) for each in item.get("because", ())),
     )
     yield (

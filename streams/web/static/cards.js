@@ -35,7 +35,7 @@ export function cloud(tags) {
 export function because({ because = [], parts }, titles) {
   const items = listed(because.map((id) => itemLink(id, titles)));
   const isIgnored = (parts?.history ?? parts?.prior) === 0;
-  const words = isIgnored ? ["Related to ", ...items, ", which this policy does not go by"] : ["Because of ", ...items];
+  const words = isIgnored ? ["Retrieved because of ", ...items, ", which adds nothing to its score"] : ["Because of ", ...items];
   return items.length ? el("p", { className: "because" }, ...words) : "";
 }
 

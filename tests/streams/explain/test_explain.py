@@ -145,7 +145,7 @@ def test_a_history_that_adds_nothing_to_the_score_is_not_called_its_cause(shop):
     decision = shop.api("decision", request="r1")[1]
     decision["items"] = [decision["items"][0] | {"parts": {"history": 0}}]
     text = "\n".join(decision_lines(decision))
-    assert "which this policy does not go by: Book" in text and "because of" not in text
+    assert "retrieved, but not scored, by: Book" in text and "because of" not in text
 
 
 def test_a_platforms_own_decision_has_what_it_gave(explain):
@@ -328,7 +328,7 @@ def test_a_slates_link_gives_the_same_view_with_its_placement_and_filter(shop, p
     page.keyboard.press("Enter")
     expect(page.locator("#slate h3 a")).to_contain_text(["of shelf 0"] * 3)
     worded = "async (item) => (await import('./static/cards.js')).because(item, {}).textContent"
-    for prior, words in ((0, "which this policy does not go by"), (1, "Because of")):
+    for prior, words in ((0, "adds nothing to its score"), (1, "Because of")):
         assert words in page.evaluate(worded, {"because": ["i2"], "parts": {"prior": prior}})
     seen = page.locator("main").inner_text()
     page.reload()

@@ -336,7 +336,8 @@ def test_a_lift_without_an_interval_is_still_a_percentage_and_every_test_is_list
     by_heading = {each.get_attribute("data-heading"): each.inner_text() for each in cell.all()}
     assert [by_heading[name] for name in ("Share", "Users", "Impressions")] == ["80%", "247 (79.9%)", "247"]
     assert by_heading["Lift"] == "+178.6% (no interval yet)"
-    assert by_heading["Difference in rate"].startswith("+0.288 (")
+    # 309 impressions put the boundary at 15.60 standard errors, of √(0.003843 + 0.001015) each.
+    assert by_heading["Difference in rate"].strip() == "+0.288 (-0.799 to +1.38)"
     page.get_by_text("6 earlier A/B tests").click()
     expect(page.locator("#experiments section:visible")).to_have_count(7)
 
