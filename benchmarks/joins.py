@@ -32,6 +32,7 @@ from streams.admin.topics.routing import Routed
 from streams.features.binding import bind_feature_sets
 from streams.servers import Servers
 from tests.support.distance import distant
+from tests.support.waiting import in_the_background
 
 WINDOW = 2.0
 APART = 0.002  # between two decisions, in event time
@@ -71,20 +72,14 @@ def backlog(servers: Servers, requests: int, keyed: bool) -> list[Routed]:
 def lock_samples(url: str, application: str) -> Iterator[list[tuple[int, int]]]:
     """Each sample has the number of transactions under way, and of those that wait for a lock."""
     samples: list[tuple[int, int]] = []
-    stopping = threading.Event()
 
-    def sample() -> None:
+    def sample(stopping: threading.Event) -> None:
         with psycopg.connect(url, autocommit=True) as connection:
             while not stopping.wait(_SAMPLE_EVERY):
                 samples.extend(connection.execute(_ACTIVITY, [application]))
 
-    thread = threading.Thread(target=sample)
-    thread.start()
-    try:
+    with in_the_background(sample):
         yield samples
-    finally:
-        stopping.set()
-        thread.join()
 
 
 def share_partitions(folder: Path, partitions: int) -> bool:

@@ -6,7 +6,6 @@ is the long form.
 
 import os
 import random
-import threading
 import time
 from collections import Counter
 from contextlib import closing, contextmanager
@@ -28,7 +27,7 @@ from tests.support.distance import distant
 from tests.support.live import Live
 from tests.support.servers import require_stack, tables_for
 from tests.support.traffic import SLATE, Traffic, at_rest, check_outcomes
-from tests.support.waiting import wait_until
+from tests.support.waiting import in_the_background, wait_until
 
 FAULTS = int(os.environ.get("SLATELOOP_FAULTS", "0"))
 SEED = int(os.environ.get("SLATELOOP_FAULT_SEED", "1"))
@@ -97,22 +96,17 @@ def test_nothing_is_lost_or_doubled(stack, tmp_path):
 @contextmanager
 def copy_of_the_log(config):
     """Gives a list that gains each record of the log, before retention cuts it."""
-    records, stopping = [], threading.Event()
+    records = []
     settings = reader_settings(config.kafka) | {"auto.offset.reset": "error", "reconnect.backoff.max.ms": 500}
 
-    def copy():
+    def copy(stopping):
         with closing(Consumer(settings)) as consumer:
             consumer.assign([TopicPartition(config.kafka.topic("log"), 0, 0)])
             while not stopping.is_set():
                 records.extend(each for each in consumer.consume(100, 0.2) if not each.error())
 
-    thread = threading.Thread(target=copy)
-    thread.start()
-    try:
+    with in_the_background(copy):
         yield records
-    finally:
-        stopping.set()
-        thread.join()
 
 
 def check_fold(live, traffic, checksum, whole_log):
