@@ -46,7 +46,7 @@ class Recipes(World):
 
     def __init__(self, seed: int, users: int = 60) -> None:
         self.seed = seed
-        self.settings = {"slate": {"size": SLATE, "cooldown": 0}, "join": {"window": 10 * PACE}} | FULL_CLOUDS
+        self.settings = FULL_CLOUDS | {"slate": {"size": SLATE, "cooldown": 0}, "join": {"window": 10 * PACE}}
         rng = np.random.default_rng([seed, 6])
         self.recipes = {"-".join(words): words for words in product(STYLES, MAINS, DISHES)}
         self.tastes = [(str(rng.choice(list(STYLES))), str(rng.choice(list(MAINS)))) for _ in range(users)]
