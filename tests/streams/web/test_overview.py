@@ -15,9 +15,10 @@ from infra.store.models import live_models
 from infra.store.monitoring.periods import add_period, save_groups
 from infra.store.monitoring.samples import samples_since, save_sample
 from policy.experiments.totals import Totals
-from schemas.monitoring import Groups, MonitorState, Period, Pulse, Sample
+from schemas.monitoring import Bucket, Groups, MonitorState, Period, Pulse, Sample
 from streams.monitoring.history import DAY, HOUR, KEPT, SPANS
 from streams.monitoring.overview import past, present
+from streams.monitoring.rewards import reward_curves
 from streams.monitoring.sampler import Lag, Look
 from streams.serving.latency import BOUNDS
 from tests.support.history import ROLES, worker_on_thread
@@ -299,6 +300,40 @@ def test_lag_throughput_latency_and_ages_equal_a_worked_case_in_each_span(
         ["decide", "requests", "1", "200", "3 s"],
     ]
     assert cells(page, "#policies")[0] == [f"{LONG} uniform", "100%", "8,900", "30 s", "2.5 min"]
+
+
+def test_the_reward_curve_and_its_band_are_drawn_at_the_worked_rates_and_intervals(site, page):
+    def with_two_buckets(route):
+        view, (seconds, width) = route.fetch().json(), SPANS[route.request.url.split("=")[1]]
+        buckets = {
+            int(site.now - seconds / part) // width * width: Bucket(
+                sums={LONG: (impressions, clicks, clicks)}
+            )
+            for part, impressions, clicks in ((2, 200, 30), (4, 400, 110))
+        }
+        route.fulfill(body=msgspec.json.encode(view | {"rewards": reward_curves(buckets, width)}))
+
+    page.route("**/api/overview*", with_two_buckets)
+    page.route(
+        "**/uPlot.iife.min.js",
+        lambda route: route.fulfill(
+            body=route.fetch().text()
+            + """;uPlot = new Proxy(uPlot, {construct: (Plot, given) => {
+              const plot = new Plot(...given);
+              return (plot.root.plot = plot);
+            }});"""
+        ),
+    )
+    page.goto(site.url)
+    for span, (_, rate, *_) in WORKED.items():
+        page.get_by_role("button", name=span).click()
+        expect(page.locator("#reward-chart .key")).to_contain_text(f"{LONG} {rate}over")
+        drawn = page.locator("#reward-chart .uplot").evaluate(
+            "({plot}) => [1, ...plot.bands[0].series].map((at) => plot.data[at].filter((y) => y != null))"
+        )
+        rates, highs, lows = ([round(y, 3) for y in series] for series in drawn)
+        assert (rates, lows, highs) == ([0.15, 0.275], [0.107, 0.233], [0.206, 0.321])
+    page.unroute_all(behavior="ignoreErrors")
 
 
 def test_a_young_installations_month_has_dates_and_its_decisions(site, page):
