@@ -118,9 +118,9 @@ def figure_3(lab: Lab, page: Page) -> None:
 
 def ranked(data: Path) -> dict[str, Part]:
     return {
-        "MovieLens, with repeats": Part("rated", data / MOVIELENS, one_in=5),
-        "MovieLens, without repeats": Part("rated-once", data / MOVIELENS, one_in=5),
-        "Delicious, a circle": Part("1+24", data / DELICIOUS, one_in=37, of="contacts", most_clouds=1),
+        "MovieLens, with repeats": Part("rated", data / MOVIELENS, one_in=2),
+        "MovieLens, without repeats": Part("rated-once", data / MOVIELENS, one_in=2),
+        "Delicious, a circle": Part("1+24", data / DELICIOUS, one_in=15, of="contacts", most_clouds=1),
     }
 
 
