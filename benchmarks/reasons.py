@@ -4,6 +4,7 @@ DATA is a folder that holds ml-latest-small. Its films have their genres as cata
 tags go through the real stages in time order. Requests are made along the last fifth.
 """
 
+import gc
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -21,6 +22,7 @@ from streams.loop import Loop
 
 REQUESTS = 300
 BATCH = 30
+TURNS = 9
 HISTORIES = (2, 5, 20, 60)
 
 
@@ -69,7 +71,7 @@ def falls(loop: Loop, request: Request, history: list[str]) -> list[tuple[float,
 
 
 def costs(loop: Loop, requests: list[Request]) -> list[float]:
-    """The CPU-seconds of a decision, and of its reasons and its clouds, in batches as a live decider makes them."""
+    """The median CPU-seconds of a decision, its reasons and its clouds, in batches as a live decider makes them."""
     [model], spent = loop.models.values(), defaultdict(float)
 
     def timed(work: Callable[..., Any]) -> Callable[..., Any]:
@@ -84,11 +86,14 @@ def costs(loop: Loop, requests: list[Request]) -> list[float]:
     model.next_item.because = timed(model.next_item.because)
     model.clouds.explain_as_json = timed(model.clouds.explain_as_json)
     loop.decider.prepare()
-    for _ in range(2):  # the first time warms up
+    gc.freeze()  # as a worker does, or one walk over the data set would be charged to whichever step it fell in
+    turns = []
+    for _ in range(TURNS):
         spent.clear()
         for first in range(0, len(requests), BATCH):
             timed(loop.decider.decide_all)(requests[first : first + BATCH], for_wire=True)
-    return [spent[name] / len(requests) for name in ("decide_all", "because", "explain_as_json")]
+        turns.append([spent[name] / len(requests) for name in ("decide_all", "because", "explain_as_json")])
+    return np.median(turns, axis=0).tolist()
 
 
 def main(data: Annotated[Path, typer.Argument(exists=True, file_okay=False)], seed: int = 101) -> None:
